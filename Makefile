@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard graphprop/_core/*.pyx graphprop/_core/*.pxd graphprop/_core/*.h)
 
-.PHONY: demo test lint fuzz bench papers clean
+.PHONY: demo test lint docs fuzz clean
 
 demo: $(VENV)/.core
 	$(BIN)/graphprop demo
@@ -18,6 +18,9 @@ lint: $(VENV)/.extra-test $(VENV)/.extra-lint
 	$(BIN)/cython-lint graphprop/_core/*.pyx graphprop/_core/*.pxd
 	$(BIN)/mypy
 
+docs: $(VENV)/.extra-docs
+	$(BIN)/sphinx-build -W --keep-going docs build/docs
+
 # Builds a second core with AddressSanitizer (GCC, Linux), and fuzzes the readers on it.
 # hnswlib frees its results with the wrong delete, hence alloc_dealloc_mismatch=0.
 fuzz: $(VENV)/.extra-test
@@ -27,14 +30,7 @@ fuzz: $(VENV)/.extra-test
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:alloc_dealloc_mismatch=0 PYTHONMALLOC=malloc GRAPHPROP_FUZZ_CASES=$(or $(CASES),1000) \
 		$(abspath $(BIN))/python -m pytest --capture=sys ../../tests/test_fuzz.py
 
-# BENCH is a regular expression that picks benchmarks, such as BENCH=GraphRecall.
-bench: $(VENV)/.extra-test $(VENV)/.extra-bench
-	cd asv_benchmarks && $(abspath $(BIN))/asv machine --yes >/dev/null && \
-		$(abspath $(BIN))/asv run -E existing:$(abspath $(BIN))/python --show-stderr --bench '$(or $(BENCH),.)'
-
-papers: $(VENV)/.extra-test
-	cd asv_benchmarks && $(abspath $(BIN))/python -m reproductions.tester_paper $(ARGS) && \
-		$(abspath $(BIN))/python -m reproductions.classifier_paper $(ARGS)
+include asv_benchmarks/bench.mk
 
 clean:
 	rm -rf $(VENV) build *.egg-info graphprop/_core/*.so
