@@ -38,15 +38,19 @@ def temporarily(owner: object, name: str, value: object) -> Iterator[None]:
 class Setting:
     """A search setting and its limits. Larger values search harder."""
 
+    #: The least value that the library takes.
     lowest: float
+    #: The greatest value that it takes.
     highest: float = 2**31 - 1
+    #: False if it takes fractions.
     integer: bool = True
-    #: Beyond this, `tune` and `diagnose` do not try: a scan would be as fast.
+    #: Beyond this, `tune` and `diagnose` do not try, since a scan would be as fast.
     ceiling: float = 4096
     #: True if the library raises any lower value to k.
     at_least_k: bool = False
 
     def check(self, name: str, value: object) -> float:
+        """Return a value once it is known to be within the limits."""
         number = as_number(name, value, self.lowest, self.highest, ends="[]")
         return as_count(name, value, 0) if self.integer else number
 
@@ -54,7 +58,7 @@ class Setting:
 class Adapter:
     """Translates one library's graph or index. It never changes the source.
 
-    graphprop calls `Adapter(source, metric, **options)`, where `metric` is the user's choice or
+    graphprop calls ``Adapter(source, metric, **options)``, where `metric` is the user's choice or
     None, and reads the attributes below. Arrays among them are indexed by slot.
     """
 
@@ -67,8 +71,9 @@ class Adapter:
     ids: IdMap
     #: False for deleted slots; None if there are none.
     live: Mask | None = None
-    #: The stored vectors, and each slot's row among them if that is not the slot itself.
+    #: The stored vectors.
     points: Array | None = None
+    #: Each slot's row of `points`, if that is not the slot itself.
     rows: Slots | None = None
     #: The metric that the source records.
     metric: Metric | None = None
@@ -142,14 +147,27 @@ class Adapter:
 
     @property
     def relinkable(self) -> bool:
+        """Whether `with_links` is overridden."""
         return type(self).with_links is not Adapter.with_links
 
     @property
     def searchable(self) -> bool:
+        """Whether `search` is overridden."""
         return type(self).search is not Adapter.search
 
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
-        """Return the slots found for each query, nearest first, in k columns padded with -1."""
+        """Return the slots found for each query, nearest first, in k columns padded with -1.
+
+        Parameters
+        ----------
+        queries : array of shape (m, dim)
+        k : int
+        settings : mapping
+            The values of the `tunable` settings. Leave the source's own as they were.
+        allowed : bool array or None
+            The slots that a filter admits. Raise `InputError` if the library cannot filter.
+        n_threads : int
+        """
         raise NotImplementedError

@@ -75,6 +75,7 @@ class IdMap:
         return slots
 
     def require_distinct(self) -> "IdMap":
+        """Return this map, or raise `InputError` if an id repeats."""
         if self._ids is not None:
             repeated = self.find(self._ids) != np.arange(self.size)
             if repeated.any():
