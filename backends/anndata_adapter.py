@@ -30,7 +30,7 @@ DISTANCE_TOLERANCE = 1e-3
 
 
 class AnndataAdapter(Adapter):
-    name = "anndata"
+    name = library = "anndata"
     rows_follow_slots = True
 
     @classmethod

@@ -1,10 +1,11 @@
 """faiss: HNSW, NSG, NN-descent, flat, IVF and PQ indexes, behind id maps or transforms."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,13 @@ from graphprop.adapter import (
     InputError,
     Layer,
     Layers,
+    Mask,
     Metric,
     Setting,
     Settings,
     Slots,
     comes_from,
+    first_bytes,
     latest_slots,
     one_of,
     require,
@@ -57,7 +60,8 @@ def _calling(n_threads: int) -> Iterator[Any]:
 
 
 class FaissAdapter(Adapter):
-    name = "faiss"
+    name = library = "faiss"
+    tunable: Mapping[str, Setting] = MappingProxyType({"ef": Setting(1), "nprobe": Setting(1)})
 
     @classmethod
     def accepts(cls, source: object) -> bool:
@@ -65,8 +69,7 @@ class FaissAdapter(Adapter):
 
     @classmethod
     def accepts_file(cls, path: Path) -> bool:
-        with path.open("rb") as file:
-            return file.read(4).startswith(FILE_TAGS)
+        return first_bytes(path, 4).startswith(FILE_TAGS)
 
     def __init__(self, source: Any, metric: Metric | None) -> None:
         faiss = _faiss()
@@ -104,18 +107,21 @@ class FaissAdapter(Adapter):
         exact = isinstance(self._storage, (faiss.IndexFlat, faiss.IndexIVFFlat))
         self.lossy = not exact or any(step.d_out < step.d_in for step in self._transforms)
         self.treats_stored_as_new = not (self._is_hnsw or self._pool)
-        if self._is_hnsw or self._pool:
-            self.tunable = {"ef": Setting(1, at_least_k=not self._is_hnsw)}
-            self.settings = {
-                "ef": core.hnsw.efSearch
-                if self._is_hnsw
-                else max(getattr(self._pool, "search_L", 1), 1)
-            }
-        elif self._is_ivf:
-            self.tunable = {"nprobe": Setting(1, ceiling=core.nlist)}
-            self.settings = {"nprobe": core.nprobe}
+        self.tunable, self.settings = self._search_settings()
         if isinstance(source, Path):
             self.layers()  # refuses bad links before faiss follows them
+
+    def _search_settings(self) -> tuple[dict[str, Setting], Settings]:
+        """Return the setting that this kind of index has, and its present value."""
+        core = self._core
+        if self._is_hnsw:
+            return {"ef": Setting(1)}, {"ef": core.hnsw.efSearch}
+        if self._pool:
+            beam = max(getattr(self._pool, "search_L", 1), 1)
+            return {"ef": Setting(1, at_least_k=True)}, {"ef": beam}
+        if self._is_ivf:
+            return {"nprobe": Setting(1, ceiling=core.nlist)}, {"nprobe": core.nprobe}
+        return {}, {}
 
     def _recorded_metric(self) -> str | None:
         faiss = _faiss()
@@ -196,7 +202,7 @@ class FaissAdapter(Adapter):
         return None
 
     def search(
-        self, queries: Array, k: int, *, settings: Settings, allowed: Array | None, n_threads: int
+        self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
         core = self._core
         if core.ntotal != self._size:

@@ -17,6 +17,7 @@ from graphprop.adapter import (
     InputError,
     Layer,
     Layers,
+    Mask,
     Metric,
     Setting,
     Settings,
@@ -41,7 +42,7 @@ _EF_LOCK = threading.Lock()
 
 
 class HnswlibAdapter(Adapter):
-    name = "hnswlib"
+    name = library = "hnswlib"
     tunable = MappingProxyType({"ef": Setting(1, at_least_k=True)})
     points: Array
     metric: str
@@ -122,7 +123,7 @@ class HnswlibAdapter(Adapter):
         return Layers(tuple(layers), entry, beam_setting="ef", in_insertion_order=True)
 
     def search(
-        self, queries: Array, k: int, *, settings: Settings, allowed: Array | None, n_threads: int
+        self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
         if isinstance(self.source, Path):  # searched in place, so it may be larger than memory
             space, live = DenseSpace(self.points, self.metric), ~self.layout.deleted

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphprop.adapter import Array, InputError
+from graphprop.adapter import Array, InputError, first_bytes, mapped_bytes, require_intact
 
 HEADER = struct.Struct("<6QiI3QdQ")
 CHECK_ROWS = 2**11
@@ -76,8 +76,7 @@ class Layout:
 
 
 def read_header(path: Path) -> Header | None:
-    with path.open("rb") as file:
-        start = file.read(HEADER.size)
+    start = first_bytes(path, HEADER.size)
     header = Header(*HEADER.unpack(start)) if len(start) == HEADER.size else None
     return header if header is not None and header.is_consistent() else None
 
@@ -104,19 +103,21 @@ def from_file(path: Path) -> Layout:
         raise InputError(f"{path} holds an empty index")
     end = HEADER.size + n * header.size_data_per_element
     size = path.stat().st_size
-    if size < end + 4 * n or size % 4:
-        raise InputError(
-            f"{path} is truncated or corrupt: {size:,} bytes do not fit its {n:,} points"
-        )
-    data = np.asarray(np.memmap(path, mode="r"))
-    levels, blocks = split_upper_layers(data[end:].view("<u4"), header, path)
+    fits = size >= end + 4 * n and size % 4 == 0
+    require_intact(fits, path, f"{size:,} bytes do not fit its {n:,} points")
+    data = mapped_bytes(path)
+    levels, words = split_upper_layers(data[end:].view("<u4"), n, header.max_M, path)
+    blocks = words.ravel().view(header.block_type())
     records = data[HEADER.size : end].view(header.record_type())
     return _checked(header, records, levels, blocks, str(path))
 
 
-def split_upper_layers(words: Array, header: Header, path: Path) -> tuple[Array, Array]:
-    """Each slot has a byte count, then that many bytes of blocks. Most counts are zero."""
-    n, block_words = header.cur_element_count, 1 + header.max_M
+def split_upper_layers(words: Array, n: int, width: int, path: Path) -> tuple[Array, Array]:
+    """Return each slot's level, and the blocks as rows of a count and `width` links.
+
+    Each slot has a byte count, then that many bytes of blocks. Most counts are zero.
+    """
+    block_words = 1 + width
     levels, in_block = np.zeros(n, np.int32), np.zeros(len(words), bool)
     is_set = (words != 0).tobytes()
     at = slot = 0
@@ -127,9 +128,9 @@ def split_upper_layers(words: Array, header: Header, path: Path) -> tuple[Array,
         at = found + 1 + level * block_words
         levels[slot], in_block[found + 1 : at] = level, True
         slot += 1
-    if found >= 0 or at > len(words) or slot + len(words) - at != n:
-        raise InputError(f"{path} is truncated or corrupt: its upper layers do not fit the file")
-    return levels, words[in_block].view(header.block_type())
+    fits = found < 0 and at <= len(words) and slot + len(words) - at == n
+    require_intact(fits, path, "its upper layers do not fit the file")
+    return levels, words[in_block].reshape(-1, block_words)
 
 
 def _checked(header: Header, records: Array, levels: Array, blocks: Array, name: str) -> Layout:

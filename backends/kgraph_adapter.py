@@ -5,7 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from graphprop.adapter import Adapter, Array, ArrayOracle, IdMap, InputError, Layer, Layers, Metric
+from graphprop.adapter import (
+    Adapter,
+    Array,
+    ArrayOracle,
+    IdMap,
+    InputError,
+    Layer,
+    Layers,
+    Metric,
+    first_bytes,
+    mapped_bytes,
+    require_intact,
+)
 
 MAGIC = b"KNNGRAPH"
 HEADER = struct.Struct("<8s3I")
@@ -21,8 +33,7 @@ class KgraphAdapter(Adapter):
 
     @classmethod
     def accepts_file(cls, path: Path) -> bool:
-        with path.open("rb") as file:
-            return file.read(len(MAGIC)) == MAGIC
+        return first_bytes(path, len(MAGIC)) == MAGIC
 
     def __init__(self, source: Path, metric: Metric | None) -> None:
         self.source = source
@@ -39,7 +50,7 @@ def _read(path: Path) -> tuple[Array, Array, Array]:
     size = path.stat().st_size
     if size < HEADER.size or not KgraphAdapter.accepts_file(path):
         raise InputError(f"{path} is not a KGraph index, or its header is truncated")
-    data = np.asarray(np.memmap(path, mode="r"))
+    data = mapped_bytes(path)
     _, version, flags, n = HEADER.unpack_from(data.data)
     if version != VERSION or flags & ~NO_DISTANCES:
         raise InputError(
@@ -48,21 +59,16 @@ def _read(path: Path) -> tuple[Array, Array, Array]:
         )
     if n == 0:
         raise InputError(f"{path} holds an empty index")
-    misfit = InputError(
-        f"{path} is truncated or corrupt: {size:,} bytes do not fit its {n:,} points"
-    )
-    if HEADER.size + n * ROW_HEAD.size > size:
-        raise misfit
+    misfit = f"{size:,} bytes do not fit its {n:,} points"
+    require_intact(HEADER.size + n * ROW_HEAD.size <= size, path, misfit)
 
     entry_words = 1 if flags & NO_DISTANCES else 3  # an id, or also a distance and a padded flag
     heads, at, buffer = np.empty((n, 2), np.int64), HEADER.size, data.data
     for vertex in range(n):
-        if at + ROW_HEAD.size > size:
-            raise misfit
+        require_intact(at + ROW_HEAD.size <= size, path, misfit)
         heads[vertex] = _, count = ROW_HEAD.unpack_from(buffer, at)
         at += ROW_HEAD.size + 4 * entry_words * count
-    if at != size:
-        raise misfit
+    require_intact(at == size, path, misfit)
 
     walked, counts = heads.T
     spans = np.column_stack([np.full(n, ROW_HEAD.size // 4), entry_words * counts]).ravel()

@@ -41,7 +41,7 @@ class AdjacencyOracle(Oracle):
 
 
 class NetworkxAdapter(Adapter):
-    name = "networkx"
+    name = library = "networkx"
     metric = "euclidean"
     rows_follow_slots = True
     oracle: AdjacencyOracle

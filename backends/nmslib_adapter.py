@@ -18,6 +18,7 @@ from graphprop.adapter import (
     IdMap,
     InputError,
     Layers,
+    Mask,
     Metric,
     Setting,
     Settings,
@@ -49,7 +50,8 @@ class NmslibAdapter(Adapter):
     a private copy.
     """
 
-    name = "nmslib"
+    name = library = "nmslib"
+    filters = False
     tunable = MappingProxyType({"ef": Setting(1)})
     points: Array
 
@@ -130,7 +132,7 @@ class NmslibAdapter(Adapter):
         return index
 
     def search(
-        self, queries: Array, k: int, *, settings: Settings, allowed: Array | None, n_threads: int
+        self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
         if allowed is not None:
             raise InputError("nmslib cannot search with a filter")
@@ -142,10 +144,7 @@ class NmslibAdapter(Adapter):
                 self._private.setQueryTimeParams(_beam(int(settings["ef"]), self.ids.size))
                 results = self._private.knnQueryBatch(queries, k, n_threads)
         rows = [ids for ids, _ in results]
-        found = np.full((len(rows), k), -1)
-        used = np.arange(k) < np.array(list(map(len, rows)))[:, None]
-        found[used] = self.ids.slots(np.concatenate(rows))
-        return found
+        return self.ids.padded_slots(np.concatenate(rows), map(len, rows), k)
 
 
 def _space_of(metric: Metric | None) -> str:

@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from graphprop.adapter import Array, InputError, Layer, Layers
+from graphprop.adapter import (
+    Array,
+    InputError,
+    Layer,
+    Layers,
+    first_bytes,
+    mapped_bytes,
+    require_intact,
+)
 
 from . import hnswlib_layout
 
@@ -40,8 +48,7 @@ class Layout:
 
 def form_of(path: Path) -> str | None:
     """Tell from the header whether a file is "optimised", "plain" or "sw-graph"."""
-    with path.open("rb") as file:
-        start = file.read(OPTIMISED_HEADER.size)
+    start = first_bytes(path, OPTIMISED_HEADER.size)
     if start.startswith(SMALL_WORLD_MARK):
         return "sw-graph"
     if len(start) == OPTIMISED_HEADER.size:
@@ -68,19 +75,16 @@ def _are_caps(*caps: int) -> bool:
     return all(0 < cap < MAX_LINKS for cap in caps)
 
 
-def _check(holds: Any, name: str, fault: str) -> None:
-    if not holds:
-        raise InputError(f"{name} is truncated or corrupt: {fault}")
-
-
 def _point_fields(vector_bytes: int, name: str) -> list[Any]:
-    _check(0 < vector_bytes < 2**30 and vector_bytes % 4 == 0, name, "it holds no float32 vectors")
+    require_intact(
+        0 < vector_bytes < 2**30 and vector_bytes % 4 == 0, name, "it holds no float32 vectors"
+    )
     vector = ("vector", "<f4", (vector_bytes // 4,))
     return [("id", "<i4"), ("label", "<i4"), ("length", "<u8"), vector]
 
 
 def _optimised(path: Path, name: str) -> Layout:
-    data = np.asarray(np.memmap(path, mode="r"))
+    data = mapped_bytes(path)
     header = OPTIMISED_HEADER.unpack_from(data.data)
     _, n, record_size, links_at, _, top, entry, upper, bottom, code, search = header
     if n == 0:
@@ -90,25 +94,28 @@ def _optimised(path: Path, name: str) -> Layout:
         )
     end, vector_bytes = OPTIMISED_HEADER.size + n * record_size, links_at - POINT_HEAD_BYTES
     fits = len(data) >= end + 4 * n and len(data) % 4 == 0
-    _check(fits, name, f"{len(data):,} bytes do not fit its {n:,} points")
+    require_intact(fits, name, f"{len(data):,} bytes do not fit its {n:,} points")
     known = code in SPACE_CODES and search in OPTIMISED_SEARCHES
-    _check(known and (code != L2_IN_SIXTEENS or vector_bytes % 64 == 0), name, "unknown distance")
+    require_intact(
+        known and (code != L2_IN_SIXTEENS or vector_bytes % 64 == 0), name, "unknown distance"
+    )
     fields = [*_point_fields(vector_bytes, name), ("count", "<u4"), ("links", "<u4", (bottom,))]
     records = data[OPTIMISED_HEADER.size : end].view(fields)
-    _check((records["length"] == vector_bytes).all(), name, "its vectors differ in length")
+    require_intact((records["length"] == vector_bytes).all(), name, "its vectors differ in length")
 
     # hnswlib grew out of this index, and kept the form of its upper layers.
-    like = hnswlib_layout.Header(0, n, n, 0, 0, 0, top, entry, upper, bottom, upper, 0, 0)
-    levels, blocks = hnswlib_layout.split_upper_layers(data[end:].view("<u4"), like, path)
-    _check(levels.max() <= MAX_LEVEL, name, "it has too many layers")
-    blocks, first_blocks = blocks.view("<u4").reshape(-1, 1 + upper), levels.cumsum() - levels
+    levels, blocks = hnswlib_layout.split_upper_layers(data[end:].view("<u4"), n, upper, path)
+    require_intact(levels.max() <= MAX_LEVEL, name, "it has too many layers")
+    first_blocks = levels.cumsum() - levels
     tables = [(records["count"], records["links"])]
     for level in range(1, levels.max() + 1):
         rows = blocks[first_blocks[levels >= level] + level - 1]
         tables.append((rows[:, 0], rows[:, 1:]))
     links = []
     for counts, table in tables:
-        _check(counts.max() <= table.shape[1], name, "a point has more links than fit its record")
+        require_intact(
+            counts.max() <= table.shape[1], name, "a point has more links than fit its record"
+        )
         links.append((counts, table[np.arange(table.shape[1]) < counts[:, None]]))
     layers = _hierarchy(links, levels, top, entry, name)
     return Layout("hnsw", records, layers, HNSW_EF, SPACE_CODES[code])
@@ -119,19 +126,19 @@ def _plain(path: Path, name: str) -> Layout:
     _, n, top, entry, _, upper, bottom = PLAIN_HEADER.unpack_from(data)
     fits = len(data) >= PLAIN_HEADER.size + 8 * n and len(data) % 4 == 0
     misfit = f"{len(data):,} bytes do not fit its {n:,} points"
-    _check(fits, name, misfit)
+    require_intact(fits, name, misfit)
     records = _saved_points(path, n, name)
     words, at = np.frombuffer(data, "<u4", offset=PLAIN_HEADER.size), 0
     levels = np.empty(n, np.int32)
     rows_by_level: list[list[Array]] = [[] for _ in range(MAX_LEVEL + 1)]
     for slot in range(n):
-        _check(at < len(words) and words[at] <= MAX_LEVEL, name, misfit)
+        require_intact(at < len(words) and words[at] <= MAX_LEVEL, name, misfit)
         levels[slot], at = words[at], at + 1
         for rows in rows_by_level[: levels[slot] + 1]:
-            _check(at < len(words) and words[at] <= max(upper, bottom), name, misfit)
+            require_intact(at < len(words) and words[at] <= max(upper, bottom), name, misfit)
             start, at = at + 1, at + 1 + int(words[at])
             rows.append(words[start:at])
-    _check(at == len(words), name, misfit)
+    require_intact(at == len(words), name, misfit)
     links = [_flattened(rows) for rows in rows_by_level if rows]
     return Layout("hnsw", records, _hierarchy(links, levels, top, entry, name), HNSW_EF)
 
@@ -142,7 +149,7 @@ def _small_world(path: Path, name: str) -> Layout:
         raise InputError(f"{name} is truncated or corrupt: its first or last lines are wrong")
     lines = parts[2].split(b"\n")
     n = len(lines)
-    _check(int(parts[3]) == n + 4, name, "it does not have the lines that it counts")
+    require_intact(int(parts[3]) == n + 4, name, "it does not have the lines that it counts")
     records, rows = _saved_points(path, n, name), {}
     ids = records["id"].tolist()
     for line in lines:
@@ -150,7 +157,7 @@ def _small_world(path: Path, name: str) -> Layout:
         if row is None or (slot := int(row[1])) >= n or ids[slot] != int(row[2]):
             raise InputError(f"{name} is corrupt: the line {line[:40]!r} fits none of its points")
         rows[slot] = np.fromiter(map(int, row[3].split()), np.int64)
-    _check(len(rows) == n, name, "a point has two lines")
+    require_intact(len(rows) == n, name, "a point has two lines")
     layer = _layer(*_flattened([rows[slot] for slot in range(n)]), np.ones(n, bool), name)
     return Layout("sw-graph", records, Layers((layer,)), int(parts[1]))
 
@@ -161,11 +168,13 @@ def _saved_points(index: Path, n: int, name: str) -> Array:
         raise InputError(f"{name} needs its points in {path.name}: save it with save_data=True")
     name, size = f"the .dat file of {name}", path.stat().st_size
     record_size, spare = divmod(size - 8, n)  # after the count, each point follows its own size
-    _check(record_size > 0 and not spare, name, f"{size:,} bytes do not fit {n:,} points")
-    data, vector_bytes = np.asarray(np.memmap(path, mode="r")), record_size - 8 - POINT_HEAD_BYTES
+    require_intact(record_size > 0 and not spare, name, f"{size:,} bytes do not fit {n:,} points")
+    data, vector_bytes = mapped_bytes(path), record_size - 8 - POINT_HEAD_BYTES
     records = data[8:].view([("size", "<u8"), *_point_fields(vector_bytes, name)])
     uniform = (records["size"] == record_size - 8) & (records["length"] == vector_bytes)
-    _check(data[:8].view("<u8")[0] == n and uniform.all(), name, f"it does not hold {n:,} points")
+    require_intact(
+        data[:8].view("<u8")[0] == n and uniform.all(), name, f"it does not hold {n:,} points"
+    )
     return records
 
 
@@ -179,14 +188,14 @@ def _hierarchy(
     """`links` holds each layer's row lengths and entries, the bottom layer first."""
     # A threaded build can leave a point above the entry, where no search goes.
     in_top = entry < len(levels) and 0 <= top <= levels[entry]
-    _check(in_top, name, "its entry point is not in its top layer")
+    require_intact(in_top, name, "its entry point is not in its top layer")
     layers = [_layer(*rows, levels >= level, name) for level, rows in enumerate(links)]
     return Layers(tuple(layers[: levels[entry] + 1]), entry)
 
 
 def _layer(counts: Array, entries: Array, is_member: Array, name: str) -> Layer:
     n = len(is_member)
-    _check(entries.max(initial=0) < n, name, f"a link is out of range for {n:,} points")
-    _check(is_member[entries].all(), name, "a link leads out of its layer")
+    require_intact(entries.max(initial=0) < n, name, f"a link is out of range for {n:,} points")
+    require_intact(is_member[entries].all(), name, "a link leads out of its layer")
     members = None if is_member.all() else np.flatnonzero(is_member)
     return Layer(n, entries.astype(np.int32), counts.cumsum() - counts, counts, members)

@@ -16,6 +16,7 @@ from graphprop.adapter import (
     InputError,
     Layer,
     Layers,
+    Mask,
     Metric,
     Setting,
     Settings,
@@ -38,7 +39,8 @@ SEARCH_CACHES = ("_query_workspace", "_fast_plan", "_sq_plan", "_sq_workspace")
 
 
 class PynndescentAdapter(Adapter):
-    name = "pynndescent"
+    name = library = "pynndescent"
+    filters = False
     tunable = MappingProxyType({"epsilon": Setting(0, 100, integer=False, ceiling=0.8)})
     settings = MappingProxyType({"epsilon": 0.1})
 
@@ -117,7 +119,7 @@ class PynndescentAdapter(Adapter):
         return twin
 
     def search(
-        self, queries: Array, k: int, *, settings: Settings, allowed: Array | None, n_threads: int
+        self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
         if allowed is not None:
             raise InputError("pynndescent cannot search with a filter")

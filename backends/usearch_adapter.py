@@ -14,6 +14,7 @@ from graphprop.adapter import (
     IdMap,
     InputError,
     Layers,
+    Mask,
     Metric,
     Setting,
     Settings,
@@ -21,6 +22,7 @@ from graphprop.adapter import (
     as_count,
     comes_from,
     latest_slots,
+    mapped_bytes,
     one_of,
     require,
     short_steps,
@@ -37,7 +39,8 @@ _EF_LOCK = threading.Lock()  # the beam belongs to the index, which several wrap
 
 
 class UsearchAdapter(Adapter):
-    name = "usearch"
+    name = library = "usearch"
+    filters = False
     tunable = MappingProxyType({"ef": Setting(1, at_least_k=True)})
 
     @classmethod
@@ -46,12 +49,12 @@ class UsearchAdapter(Adapter):
 
     @classmethod
     def accepts_file(cls, path: Path) -> bool:
-        return usearch_layout.head_offset(np.memmap(path, mode="r")) is not None
+        return usearch_layout.head_offset(mapped_bytes(path)) is not None
 
     def __init__(self, source: Any, metric: Metric | None) -> None:
         self.source = source
         if isinstance(source, Path):
-            layout = usearch_layout.parse(np.asarray(np.memmap(source, mode="r")), str(source))
+            layout = usearch_layout.parse(mapped_bytes(source), str(source))
             self.settings = {"ef": EF_AFTER_LOADING}
         else:
             layout = usearch_layout.parse(
@@ -111,7 +114,7 @@ class UsearchAdapter(Adapter):
             raise InputError(f"usearch cannot load {self.source}: {error}") from None
 
     def search(
-        self, queries: Array, k: int, *, settings: Settings, allowed: Array | None, n_threads: int
+        self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
         if allowed is not None:
             raise InputError("usearch cannot search with a filter from Python")
@@ -120,7 +123,5 @@ class UsearchAdapter(Adapter):
             matches = self._index.search(queries, k, threads=n_threads)
         # One query gives an unpadded row. A batch is padded with 0, which is also a key.
         keys = np.atleast_2d(matches.keys)
-        counts = np.array(getattr(matches, "counts", keys.shape[1])).reshape(-1, 1)
-        found = np.full((len(queries), k), -1)
-        found[np.arange(k) < counts] = self.ids.slots(keys[np.arange(keys.shape[1]) < counts])
-        return found
+        counts = np.asarray(getattr(matches, "counts", keys.shape[1:]))
+        return self.ids.padded_slots(keys[np.arange(keys.shape[1]) < counts[:, None]], counts, k)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from graphprop.adapter import Array, InputError, Layer
+from graphprop.adapter import Array, InputError, Layer, require_intact
 
 MATRIX = struct.Struct("<II")
 HEAD = struct.Struct("<7s3H4B3Q?")
@@ -46,8 +46,7 @@ def head_offset(data: Array) -> int | None:
 
 def parse(data: Array, name: str) -> Layout:
     def require(condition: object, what: str) -> None:
-        if not condition:
-            raise InputError(f"{name} is truncated or corrupt: {what}")
+        require_intact(condition, name, what)
 
     def at_offsets(offsets: Array, dtype: str, count: int) -> Array:
         return sliding_window_view(data, count * np.dtype(dtype).itemsize)[offsets].view(dtype)

@@ -4,10 +4,11 @@ from .._core.layer import Layer
 from .._core.oracle import ArrayOracle, Oracle
 from .._core.space import DenseSpace
 from .._progress import short_steps
-from .._typing import Array, Floats, Metric, Settings, Slots
+from .._typing import Array, Floats, Mask, Metric, Settings, Slots
 from .._validation import as_count, as_points, one_of, require
 from ..errors import InputError
 from .base import Adapter, Setting, comes_from, temporarily
+from .files import first_bytes, mapped_bytes, require_intact
 from .ids import IdMap, latest_slots
 from .layers import Layers
 
@@ -21,6 +22,7 @@ __all__ = [
     "InputError",
     "Layer",
     "Layers",
+    "Mask",
     "Metric",
     "Oracle",
     "Setting",
@@ -29,9 +31,12 @@ __all__ = [
     "as_count",
     "as_points",
     "comes_from",
+    "first_bytes",
     "latest_slots",
+    "mapped_bytes",
     "one_of",
     "require",
+    "require_intact",
     "short_steps",
     "temporarily",
 ]

@@ -62,8 +62,12 @@ class Adapter:
     None, and reads the attributes below. Arrays among them are indexed by slot.
     """
 
-    #: The backend's name, as results and messages show it.
+    #: The backend's name, as results and messages show it. Its entry point has the same.
     name: ClassVar[str] = "custom"
+    #: The top-level module of the library that it needs, if any.
+    library: ClassVar[str | None] = None
+    #: False if `search` cannot keep to `allowed`.
+    filters: ClassVar[bool] = True
     #: The settings that `search` takes; the first is the one to raise for better recall.
     tunable: Mapping[str, Setting] = MappingProxyType({})
 
@@ -138,27 +142,52 @@ class Adapter:
         return self.ids.of(slots)
 
     def with_links(self, links: Array) -> Any:
-        """Return a copy of the index with these bottom-layer links, padded with -1."""
+        """Return a copy of the index with these bottom-layer links, padded with -1.
+
+        It is called only for an index whose `layers` have a `beam_setting`.
+        """
         raise InputError(f"the {self.name} backend cannot rewrite this index's links")
 
     def save(self, source: Any, path: Path) -> None:
         """Write a result of `with_rows` or `with_links` in the library's own format."""
         raise InputError(f"the {self.name} backend cannot save an index")
 
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        """Tell whether this adapter overrides a method, which is how it offers a capability."""
+        return any(method in vars(base) for base in cls.__mro__ if base is not Adapter)
+
+    @classmethod
+    def capabilities(cls) -> tuple[str, ...]:
+        """Name what it can do for at least some of its sources."""
+        searches = cls.defines("search")  # one that does not must store its neighbours
+        offered = {
+            "objects": cls.defines("accepts"),
+            "files": cls.defines("accepts_file"),
+            "build": cls.defines("build"),
+            "search": searches,
+            "filter": searches and cls.filters,
+            "links": not searches or cls.defines("layers"),
+            "repair": not searches or cls.defines("with_rows") or cls.defines("with_links"),
+        }
+        return tuple(name for name, is_offered in offered.items() if is_offered)
+
     @property
     def relinkable(self) -> bool:
         """Whether `with_links` is overridden."""
-        return type(self).with_links is not Adapter.with_links
+        return self.defines("with_links")
 
     @property
     def searchable(self) -> bool:
         """Whether `search` is overridden."""
-        return type(self).search is not Adapter.search
+        return self.defines("search")
 
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
         """Return the slots found for each query, nearest first, in k columns padded with -1.
+
+        Several threads may call this at once, with different settings.
 
         Parameters
         ----------
@@ -167,7 +196,7 @@ class Adapter:
         settings : mapping
             The values of the `tunable` settings. Leave the source's own as they were.
         allowed : bool array or None
-            The slots that a filter admits. Raise `InputError` if the library cannot filter.
+            The slots that a filter admits. If the library has no filter, set `filters` to False.
         n_threads : int
         """
         raise NotImplementedError

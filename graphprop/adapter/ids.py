@@ -74,6 +74,13 @@ class IdMap:
                 raise InputError(f"id {one!r} is out of range: none of {self.size} points has it")
         return slots
 
+    def padded_slots(self, ids: Array, counts: Iterable[int], k: int) -> Slots:
+        """Return search results in k columns, given their ids end to end and each row's count."""
+        used = np.arange(k) < np.fromiter(counts, np.int64)[:, None]
+        found = np.full(used.shape, -1)
+        found[used] = self.slots(ids)
+        return found
+
     def require_distinct(self) -> "IdMap":
         """Return this map, or raise `InputError` if an id repeats."""
         if self._ids is not None:

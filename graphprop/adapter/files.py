@@ -1,0 +1,25 @@
+"""Reads a library's saved index."""
+
+from pathlib import Path
+
+import numpy as np
+
+from .._typing import Array
+from ..errors import InputError
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    """Return the start of a file, which is shorter than `count` if the file is."""
+    with path.open("rb") as file:
+        return file.read(count)
+
+
+def mapped_bytes(path: Path) -> Array:
+    """Return a whole file as read-only bytes, which stay on disk until they are used."""
+    return np.asarray(np.memmap(path, mode="r"))
+
+
+def require_intact(holds: object, name: object, fault: str) -> None:
+    """Refuse a damaged index, before its library can crash on it."""
+    if not holds:
+        raise InputError(f"{name} is truncated or corrupt: {fault}")
