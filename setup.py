@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from Cython.Build import cythonize
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
@@ -51,6 +51,7 @@ extensions = [
 ]
 
 setup(
+    packages=[*find_packages(include=["graphprop", "graphprop.*"]), "graphprop_backends"],
     cmdclass={"build_ext": BuildWithOpenMP},
     ext_modules=cythonize(
         extensions,

@@ -4,7 +4,6 @@ import json
 import os
 from pathlib import Path
 
-import anndata
 import numpy as np
 import pytest
 import scipy.sparse
@@ -13,7 +12,10 @@ from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 
 import graphprop as gp
 from graphprop.cli import main
+from libraries import library
 from reference import distances, normal
+
+anndata = library("anndata")
 
 X, PCA = np.maximum(normal(0, 200, 60), 0), normal(1, 200, 20)
 

@@ -1,34 +1,19 @@
-import faiss
 import numpy as np
 import pytest
 
 import graphprop as gp
+from libraries import library
 from reference import normal, row_recalls
+
+faiss = library("faiss")
 
 POINTS = normal(0, 1200, 16)
 QUERIES = normal(1, 150, 16)
 IDS = np.random.default_rng(0).permutation(1200) * 3 + 2**40
-FACTORIES = [
-    "Flat",
-    "HNSW8",
-    "HNSW8,SQ8",
-    "NSG16",
-    "IVF16,Flat",
-    "IVF16,PQ4x4",
-    "PQ4x4",
-    "IDMap,HNSW8",
-    "IDMap2,Flat",
-    "IDMap,IVF16,Flat",
-    "PCA8,IVF16,SQ8",
-    "IDMap,PCA16,HNSW8",
-]
 
 
-def built(factory, metric=faiss.METRIC_L2):
-    if factory == "NNDescent":
-        index = faiss.IndexNNDescentFlat(16, 16)
-    else:
-        index = faiss.index_factory(16, factory, metric)
+def built(factory):
+    index = faiss.index_factory(16, factory)
     index.train(POINTS)
     if factory.startswith(("IDMap", "IVF")):
         index.add_with_ids(POINTS, IDS)
@@ -37,44 +22,24 @@ def built(factory, metric=faiss.METRIC_L2):
     return index, np.arange(1200)
 
 
-def library_recall(index, ids, metric="euclidean", live=None, **options):
+def library_recall(index, ids, live=None, **options):
     found = index.search(QUERIES, 10, **options)[1]
     rows = np.where(
         found < 0, -1, np.argsort(ids)[np.searchsorted(np.sort(ids), found.clip(min=0))]
     )
-    return row_recalls(POINTS, rows, 10, metric, QUERIES, live).mean()
+    return row_recalls(POINTS, rows, 10, queries=QUERIES, live=live).mean()
 
 
-@pytest.mark.parametrize("factory", [*FACTORIES, "NNDescent"])
-def test_recall_equals_brute_force_live_and_from_a_file(factory, tmp_path):
-    index, ids = built(factory)
-    before = faiss.serialize_index(index)
-    faiss.write_index(index, str(tmp_path / "index"))
-    lossy = "Q" in factory
-    for source in (index, tmp_path / "index"):
-        result = gp.query_recall(gp.as_graph(source, POINTS, ids=ids), queries=QUERIES)
-        # NN-descent starts its searches at random.
-        assert result.value == pytest.approx(
-            library_recall(index, ids), abs=0.03 if factory == "NNDescent" else 1e-9
-        )
-        assert not result.lossy_vectors
-        stored = gp.query_recall(source, queries=QUERIES)
-        assert (stored.lossy_vectors, "lossy" in str(stored)) == (lossy, lossy)
-        assert lossy or stored.value == pytest.approx(result.value, abs=0.03)
-        assert {one for row in stored.worst for one in row.missing} <= set(ids.tolist())
-        gp.diagnose(source, rng=0)
-    assert np.array_equal(faiss.serialize_index(index), before)
-
-
-@pytest.mark.parametrize(("prefix", "metric"), [("", "inner_product"), ("L2norm,", "cosine")])
-def test_the_metric_is_read(prefix, metric):
-    index, ids = built(prefix + "HNSW8", faiss.METRIC_INNER_PRODUCT)
-    result = gp.query_recall(index, queries=QUERIES)
-    assert (result.metric, result.value) == (
-        metric,
-        pytest.approx(library_recall(index, ids, metric)),
-    )
-    assert gp.build(POINTS, backend="faiss", metric=metric).metric == metric
+@pytest.mark.parametrize(
+    "factory", ["Flat", "HNSW8,SQ8", "NSG16", "IVF16,Flat", "PQ4x4np", "PCA8,IVF16,SQ8"]
+)
+def test_results_say_when_the_stored_vectors_are_lossy(factory):
+    (index, ids), lossy = built(factory), "Q" in factory
+    stored = gp.query_recall(index, queries=QUERIES)
+    assert (stored.lossy_vectors, "lossy" in str(stored)) == (lossy, lossy)
+    assert lossy or stored.value == pytest.approx(library_recall(index, ids))
+    assert not gp.query_recall(gp.as_graph(index, POINTS, ids=ids), queries=QUERIES).lossy_vectors
+    assert gp.diagnose(index, rng=0).recall.lossy_vectors == lossy
 
 
 @pytest.mark.parametrize(

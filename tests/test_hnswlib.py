@@ -1,6 +1,4 @@
-import pickle
 import struct
-from concurrent.futures import ThreadPoolExecutor
 
 import hnswlib
 import numpy as np
@@ -27,17 +25,6 @@ def wrap(request, tmp_path):
 
 def full_recall(graph, k=None):
     return gp.graph_recall(graph, k, samples=10**6).value
-
-
-@pytest.mark.parametrize(("space", "metric"), SPACES.items())
-def test_both_recalls_equal_brute_force(space, metric, wrap):
-    index = hnswlib_index(POINTS, space)
-    graph = wrap(index)
-    stored = row_recalls(POINTS, without_self(index.knn_query(POINTS, 11)[0], 10), 10, metric)
-    new = row_recalls(POINTS, index.knn_query(QUERIES, 10)[0], 10, metric, QUERIES)
-    assert full_recall(graph) == pytest.approx(stored.mean(), abs=2e-4)
-    assert gp.query_recall(graph, queries=QUERIES).value == pytest.approx(new.mean())
-    assert gp.check_knn(graph, rng=0).accepted is False
 
 
 def test_deletions_and_arbitrary_labels(wrap):
@@ -89,17 +76,6 @@ def test_a_filter_restricts_search_and_truth(wrap):
     result = gp.query_recall(wrap(index, allowed=np.flatnonzero(live)), queries=QUERIES)
     truth = row_recalls(POINTS, found, 10, queries=QUERIES, live=live)
     assert result.value == pytest.approx(truth.mean())
-
-
-def test_settings_are_views_and_the_index_is_untouched():
-    index = hnswlib_index(POINTS, ef=13)
-    before, graph = pickle.dumps(index), gp.as_graph(index)
-    views = [graph.with_settings(ef=ef) for ef in (12, 200) * 4]
-    with ThreadPoolExecutor(4) as pool:
-        values = list(pool.map(full_recall, views))
-    assert values == [full_recall(views[0]), full_recall(views[1])] * 4
-    assert values[0] < 0.99 < values[1]
-    assert (graph.settings, pickle.dumps(index)) == ({"ef": 13}, before)
 
 
 def test_build_repeats_on_one_thread():

@@ -1,5 +1,3 @@
-"""KGraph has no package, so these files are written here, to the layout in its source."""
-
 import struct
 
 import numpy as np
@@ -8,20 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphprop as gp
-from reference import damaged, knn, normal, row_recalls
+from kgraph_files import kgraph_bytes
+from reference import knn, normal
 
 POINTS = normal(0, 200, 5)
-
-
-def kgraph_bytes(rows, walked=4, flags=0, version=2):
-    data = b"KNNGRAPH" + struct.pack("<3I", version, flags, len(rows))
-    for row in rows:
-        data += struct.pack("<2I", walked, len(row))
-        for one in row:
-            data += (
-                struct.pack("<I", one) if flags else struct.pack("<If?3s", one, 1.5, True, b"pad")
-            )
-    return data
 
 
 @pytest.fixture(scope="module")
@@ -33,16 +21,6 @@ def wrap(tmp_path_factory):
         return gp.as_graph(path, points, metric=metric, **options)
 
     return wrapped
-
-
-@pytest.mark.parametrize("flags", [0, 1])
-def test_recall_equals_brute_force(wrap, flags):
-    rows = damaged(POINTS, 8, 0.2)
-    graph = wrap(kgraph_bytes(rows, flags=flags))
-    assert graph.backend == "kgraph"
-    recall = gp.graph_recall(graph, samples=200).value
-    assert recall == pytest.approx(row_recalls(POINTS, rows, 8).mean())
-    assert gp.check_knn(wrap(kgraph_bytes(knn(POINTS, 30), flags=flags)), 10, rng=0).accepted
 
 
 @given(

@@ -1,9 +1,11 @@
-import networkx as nx
 import numpy as np
 import pytest
 
 import graphprop as gp
+from libraries import library
 from reference import damaged, distances, knn, normal, row_recalls
+
+nx = library("networkx")
 
 POINTS = normal(0, 200, 3)
 NODES = [[f"n{i}", (i, "x"), i * 3, frozenset([i])][i % 4] for i in range(200)]

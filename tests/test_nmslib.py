@@ -1,23 +1,18 @@
 import gc
 import struct
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 
-import nmslib
 import numpy as np
 import pytest
 
 import graphprop as gp
-from reference import distances, normal, row_recalls, without_self
+from libraries import library
+from reference import normal
+
+nmslib = library("nmslib")
 
 POINTS = normal(0, 400, 12)
 QUERIES = normal(1, 100, 12)
-SPACES = {
-    "l2": "euclidean",
-    "cosinesimil": "cosine",
-    "negdotprod": "inner_product",
-    "l1": "manhattan",
-}
 FORMS = {
     "optimised": ("hnsw", {"M": 4}),
     "plain": ("hnsw", {"M": 4, "skip_optimized_index": 1}),
@@ -45,65 +40,16 @@ def loaded(path, form, space="l2"):
     return index
 
 
-def results(index, queries, k):
-    rows = [ids.tolist() for ids, _ in index.knnQueryBatch(queries, k, 1)]
-    return np.array([row + [-1] * (k - len(row)) for row in rows])
+@each_form
+def test_the_largest_ef_takes_no_more_memory_than_the_index(form):
+    graph = gp.as_graph(make(form), settings={"ef": 2**31 - 1})
+    assert gp.query_recall(graph, queries=QUERIES).value > 0.99
 
 
 @each_form
-@pytest.mark.parametrize(("space", "metric"), SPACES.items())
-def test_both_recalls_equal_brute_force(form, space, metric, tmp_path):
-    live = make(form, space=space)
-    live.setQueryTimeParams({"efSearch": 13})
-    path = saved(live, tmp_path)
-    from_file = gp.as_graph(path, metric=None if form == "optimised" else metric)
-    for graph, index in ((gp.as_graph(live), live), (from_file, loaded(path, form, space))):
-        stored = row_recalls(POINTS, without_self(results(index, POINTS, 11), 10), 10, metric)
-        new = row_recalls(POINTS, results(index, QUERIES, 10), 10, metric, QUERIES)
-        assert (graph.backend, graph.metric) == ("nmslib", metric)
-        assert gp.graph_recall(graph, samples=400).value == pytest.approx(stored.mean(), abs=3e-4)
-        assert gp.query_recall(graph, queries=QUERIES).value == pytest.approx(new.mean())
-
-
-@each_form
-def test_settings_leave_the_index_as_it_was(form):
-    index = make(form)
-    index.setQueryTimeParams({"efSearch": 2})
-    before, graph = results(index, QUERIES, 10), gp.as_graph(index)
-
-    def recall(ef):
-        return gp.query_recall(graph.with_settings(ef=ef), queries=QUERIES, n_jobs=1).value
-
-    efs = [3, 2**31 - 1] * 3
-    with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(recall, efs)) == [recall(3), recall(2**31 - 1)] * 3
-    assert recall(3) < 0.9 < 0.99 < recall(2**31 - 1)
-    np.testing.assert_array_equal(results(index, QUERIES, 10), before)
-    np.testing.assert_array_equal(graph.search(QUERIES, 10, 1), before)
-
-
-@each_form
-def test_results_speak_in_the_users_ids(form):
-    ids = 1000 * np.random.default_rng(0).permutation(400) - 5000
-    point_of = dict(zip(ids.tolist(), POINTS, strict=True))
-    witness = gp.check_knn(make(form, ids=ids), rng=0).witness
-    length = np.linalg.norm(point_of[witness.vertex] - point_of[witness.closer])
-    assert witness.closer_distance == pytest.approx(length)
-
-
-@each_form
-def test_links_lead_to_the_nearest_point(form):
-    labels = (POINTS[:, 0] > 0).astype(int)
-    graph = gp.as_graph(make(form, **({} if form == "sw-graph" else {"post": 2})))
-    assert (
-        (len(graph.layers.layers) > 1) == (graph.layers.entry is not None) == (form != "sw-graph")
-    )
-    model = gp.CutClassifier.from_graph(graph, labels, strategy="hnsw", effort=60)
-    nearest = distances(QUERIES, POINTS).argmin(axis=1)
-    assert np.mean(model.predict(QUERIES) == labels[nearest]) >= 0.99
-    offsets, entries = graph.layers.layers[0].to_csr()
-    table = distances(POINTS, POINTS)
-    assert table[np.repeat(np.arange(400), np.diff(offsets)), entries].mean() < 0.75 * table.mean()
+def test_only_hnsw_has_a_hierarchy(form):
+    layers = gp.as_graph(make(form, **({} if form == "sw-graph" else {"post": 2}))).layers
+    assert (len(layers.layers) > 1) == (layers.entry is not None) == (form != "sw-graph")
 
 
 @pytest.mark.parametrize("method", ["hnsw", "sw-graph"])

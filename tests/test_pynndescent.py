@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import graphprop as gp
+from libraries import library
 from reference import normal, row_recalls
 
+library("pynndescent")
+
 POINTS = normal(0, 1500, 20)
-QUERIES = normal(1, 100, 20)
 
 
 @pytest.fixture
@@ -25,22 +27,6 @@ def test_graph_recall_before_and_after_prepare(index, prepared):
         result = gp.graph_recall(graph, samples=1500)
         assert (result.k, result.value, result.settings) == (7, pytest.approx(truth), {})
     assert gp.check_knn(index, rng=0).accepted is False
-
-
-@pytest.mark.parametrize("prepared", [False, True])
-def test_searching_leaves_the_index_as_it_was(index, prepared):
-    if prepared:
-        index.prepare()
-    names, rows = set(vars(index)), index.neighbor_graph[0]
-    arrays = {name: v.copy() for name, v in vars(index).items() if isinstance(v, np.ndarray)}
-    graph = gp.as_graph(index, settings={"epsilon": 0.05})
-    result = gp.query_recall(graph, 5, queries=QUERIES, rng=0)
-    assert result == gp.query_recall(graph, 5, queries=QUERIES, rng=0)
-    assert set(vars(index)) == names
-    assert np.array_equal(index.neighbor_graph[0], rows)
-    assert all(np.array_equal(getattr(index, name), value) for name, value in arrays.items())
-    truth = row_recalls(POINTS, index.query(QUERIES, 5, epsilon=0.05)[0], 5, queries=QUERIES)
-    assert result.value == pytest.approx(truth.mean())
 
 
 def test_a_compressed_index_is_judged_by_its_search(index):

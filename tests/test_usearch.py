@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
-from usearch.index import Index
 
 import graphprop as gp
+from libraries import library
 from reference import normal, row_recalls
+
+Index = library("usearch.index").Index
 
 POINTS = normal(0, 1000, 12)
 QUERIES = normal(1, 150, 12)
@@ -16,27 +18,12 @@ def built(metric="l2sq", dtype="f32", n=1000):
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16", "i8"])
-@pytest.mark.parametrize(
-    ("space", "metric"), [("l2sq", "euclidean"), ("cos", "cosine"), ("ip", "inner_product")]
-)
-def test_recall_equals_brute_force_with_removals(space, metric, dtype, tmp_path):
-    index, live = built(space, dtype), np.arange(1000) % 4 > 0
-    index.remove(np.flatnonzero(~live))
-    index.save(str(tmp_path / "index"))
-    truth = row_recalls(POINTS, index.search(QUERIES, 10).keys, 10, metric, QUERIES, live).mean()
-    for source in (index, tmp_path / "index"):
-        graph = gp.as_graph(source, POINTS, settings={"ef": 12})
-        assert gp.query_recall(graph, queries=QUERIES).value == pytest.approx(truth)
-        assert gp.query_recall(graph, queries=QUERIES[:1]).samples == 1
-        stored = gp.query_recall(gp.as_graph(source, settings={"ef": 12}), queries=QUERIES)
-        assert (stored.metric, stored.lossy_vectors) == (metric, dtype != "f32")
-        assert dtype == "i8" or stored.value == pytest.approx(truth, abs=0.02)
-    assert index.expansion_search == 12
-
-
-def test_build():
-    graph = gp.build(POINTS, backend="usearch", metric="cosine", M=8)
-    assert gp.query_recall(graph, queries=QUERIES).value > 0.95
+def test_results_say_when_the_stored_vectors_are_rounded(dtype):
+    index = built("cos", dtype)
+    truth = row_recalls(POINTS, index.search(QUERIES, 10).keys, 10, "cosine", QUERIES).mean()
+    stored = gp.query_recall(index, queries=QUERIES)
+    assert stored.lossy_vectors == (dtype != "f32")
+    assert stored.value == pytest.approx(truth, abs=0.02)
 
 
 def test_damage_never_crashes(tmp_path):

@@ -1,7 +1,8 @@
 """Finds adapters by entry point, loading each only when it is needed."""
 
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,17 +13,63 @@ from ..errors import InputError, InputTypeError
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+BUNDLED = ("graphprop.", "graphprop_backends.")
+PLUGIN_FAULTS = (Exception, SystemExit)  # some libraries exit when they cannot start
+
+
+@dataclass
+class Plugin:
+    """An entry point, which may turn out to be broken."""
+
+    entry: "EntryPoint"
+    #: An earlier entry point with the same name.
+    rival: "EntryPoint | None" = None
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    def load(self) -> type[Adapter]:
+        if isinstance(outcome := self._outcome, BaseException):
+            raise InputError(
+                f"the {self.name} backend ({self.entry.value}) is broken: "
+                f"{type(outcome).__name__}: {outcome}"
+            ) from outcome
+        return outcome
+
+    @cached_property
+    def _outcome(self) -> type[Adapter] | BaseException:
+        """A failure is kept too, so that a slow, failing import runs only once."""
+        if self.rival is not None:
+            return ValueError(f"its name is taken by {self.rival.value}")
+        try:
+            adapter = self.entry.load()
+        except PLUGIN_FAULTS as error:
+            return error
+        if isinstance(adapter, type) and issubclass(adapter, Adapter):
+            return adapter
+        return TypeError("it is not a subclass of graphprop.adapter.Adapter")
+
 
 @cache
-def installed() -> dict[str, "EntryPoint"]:
+def installed() -> tuple[Plugin, ...]:
+    """Return the bundled backends first, so that no plugin takes their names or their sources."""
     from importlib.metadata import entry_points
 
-    return dict(sorted((entry.name, entry) for entry in entry_points(group="graphprop.backends")))
+    entries = sorted(
+        entry_points(group="graphprop.backends"),
+        key=lambda entry: (not entry.value.startswith(BUNDLED), entry.name, entry.value),
+    )
+    first = {entry.name: entry for entry in reversed(entries)}
+    return tuple(
+        Plugin(entry, None if first[entry.name] is entry else first[entry.name])
+        for entry in entries
+    )
 
 
 def by_name(name: str) -> type[Adapter]:
-    adapter: type[Adapter] = installed()[one_of("backend", name, tuple(installed()))].load()
-    return adapter
+    plugins = {plugin.name: plugin for plugin in installed() if plugin.rival is None}
+    return plugins[one_of("backend", name, tuple(plugins))].load()
 
 
 def for_object(source: Any) -> type[Adapter]:
@@ -45,11 +92,11 @@ def for_file(path: Path) -> type[Adapter]:
 def _first(wanted: Callable[[type[Adapter]], bool]) -> tuple[type[Adapter] | None, str]:
     """Return the first adapter that is wanted, or else a list of those tried."""
     tried = []
-    for name in installed():
+    for plugin in installed():
         try:
-            if wanted(adapter := by_name(name)):
+            if wanted(adapter := plugin.load()):
                 return adapter, ""
-            tried.append(name)
-        except Exception as error:  # one broken plugin must not hide the others
-            tried.append(f"{name}, which failed with {error!r}")
+            tried.append(plugin.name)
+        except PLUGIN_FAULTS as error:  # one broken plugin must not hide the others
+            tried.append(f"{plugin.name}, which failed with {error.__cause__ or error!r}")
     return None, "backends tried: " + ", ".join(tried)

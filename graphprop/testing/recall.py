@@ -1,15 +1,13 @@
-"""Assertions for a test suite that guards an index."""
+"""An assertion for a test suite that guards an index."""
 
 from typing import Any
 
 import numpy as np
 
-from ._typing import Seed
-from .audit import RecallResult, graph_recall, query_recall
-from .graph import GraphLike, as_graph
-from .health import diagnose
-
-__all__ = ["assert_recall"]
+from .._typing import Seed
+from ..audit import RecallResult, graph_recall, query_recall
+from ..graph import GraphLike, as_graph
+from ..health import diagnose
 
 
 def assert_recall(
@@ -25,8 +23,34 @@ def assert_recall(
 ) -> RecallResult:
     """Fail, with a diagnosis, unless recall is shown to reach `at_least`.
 
-    An index is held to its query recall, and a bare graph to its graph recall. The seed is fixed
-    by default, so that a test does not flicker.
+    An index is held to its query recall, and a bare graph to its graph recall.
+
+    Parameters
+    ----------
+    graph : Graph, or anything that `as_graph` takes without options
+    k : int, optional
+        Never counts the point itself. By default the stored width, or 10 for an index.
+    at_least : float
+        The recall to reach.
+    queries : array or path, optional
+        A sample of the queries to come, as for `query_recall`.
+    margin : float
+        Give up, undecided, once both ends of the interval are this close to the estimate.
+    confidence : float
+        The least probability that the interval holds the true recall.
+    rng : int or numpy.random.Generator, optional
+        Fixed by default, so that a test does not flicker.
+    n_jobs : int, optional
+        Threads; by default every core.
+
+    Returns
+    -------
+    RecallResult
+
+    Raises
+    ------
+    AssertionError
+        If recall falls short or stays undecided. The message holds the diagnosis.
     """
     __tracebackhide__ = True
     graph, generator = as_graph(graph), np.random.default_rng(rng)
