@@ -15,7 +15,7 @@ test: $(VENV)/.extra-test
 lint: $(VENV)/.extra-test $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint graphprop/_core/*.pyx graphprop/_core/*.pxd
+	$(BIN)/cython-lint graphprop/_core/*.pyx graphprop/_core/*.pxd examples/*/*.pyx
 	$(BIN)/mypy
 
 docs: $(VENV)/.extra-docs
