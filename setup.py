@@ -10,6 +10,8 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 CORE = Path("graphprop/_core")
+FLAGS = ["-O3", "-g0", "-fno-math-errno"]
+SHARED = "graphprop._core._shared"  # Cython's memoryview code, which each module would repeat
 OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return omp_get_max_threads(); }\n"
 
 
@@ -45,10 +47,11 @@ extensions = [
         [source.as_posix()],
         include_dirs=[CORE.as_posix()],
         depends=[(CORE / "kernels.h").as_posix()],
-        extra_compile_args=["-O3", "-g0", "-fno-math-errno"],
+        extra_compile_args=FLAGS,
     )
     for source in sorted(CORE.glob("*.pyx"))
 ]
+extensions.append(Extension(SHARED, [], extra_compile_args=FLAGS))
 
 setup(
     packages=[*find_packages(include=["graphprop", "graphprop.*"]), "graphprop_backends"],
@@ -56,6 +59,7 @@ setup(
     ext_modules=cythonize(
         extensions,
         build_dir="build/cython",
+        shared_utility_qualified_name=SHARED,
         compiler_directives={
             "language_level": 3,
             "boundscheck": False,
