@@ -11,17 +11,16 @@ except ImportError as error:
         "uncompiled source first: run `pip install -e .`, or start Python from another folder."
     ) from error
 
-from . import testing
 from .audit import RecallResult, check_connected, check_knn, graph_recall, query_recall
 from .errors import InputError
 from .exact import exact_neighbors
 from .graph import Graph, as_graph, build
-from .health import Diagnosis, diagnose, tune
-from .mend import repair
 
 if TYPE_CHECKING:
-    from . import instances
+    from . import instances, testing
     from .classify import CutClassifier
+    from .health import Diagnosis, diagnose, tune
+    from .mend import repair
 
 __version__ = "0.1.0.dev0"
 
@@ -46,14 +45,23 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name == "CutClassifier":  # scikit-learn takes a second to import
-        from .classify import CutClassifier
+# Loaded on first use: scikit-learn alone takes a second to import.
+_HOMES = {
+    "CutClassifier": "classify",
+    "Diagnosis": "health",
+    "diagnose": "health",
+    "repair": "mend",
+    "tune": "health",
+}
 
-        return CutClassifier
-    if name == "instances":  # it imports SciPy
-        return importlib.import_module(".instances", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+def __getattr__(name: str) -> Any:
+    if name in ("instances", "report", "testing"):
+        return importlib.import_module(f".{name}", __name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+    return value
 
 
 def __dir__() -> list[str]:

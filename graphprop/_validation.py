@@ -1,7 +1,6 @@
 """Checks of arguments, with messages that name the cause."""
 
 import importlib
-import os
 import sys
 from numbers import Integral, Real
 from types import ModuleType
@@ -18,6 +17,9 @@ MAX_THREADS = 512
 
 
 def as_count(name: str, value: object, minimum: int = 1) -> int:
+    """Return an integer of at least `minimum`, or raise an error that calls it `name`."""
+    if type(value) is int and value >= minimum:  # the abstract check takes a microsecond
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise InputTypeError(f"{name} must be an integer, got {value!r}")
     if int(value) < minimum:
@@ -39,6 +41,7 @@ def as_number(
 
 
 def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
+    """Return a value that is among `choices`, or raise an error that calls it `name`."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
     return value
@@ -56,6 +59,8 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def is_sparse(value: object) -> bool:
+    if type(value) is np.ndarray:
+        return False
     # Whoever holds a sparse matrix has paid for the import.
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(value))
@@ -68,11 +73,13 @@ def is_dask(value: object) -> bool:
 
 def is_readable_in_place(points: Array) -> bool:
     contiguous_rows = points.shape[1] == 1 or points.strides[1] == points.itemsize
-    return points.dtype in DTYPES and points.flags.aligned and contiguous_rows
+    return contiguous_rows and points.dtype in DTYPES and points.flags.aligned
 
 
 def as_points(value: Any, name: str = "points") -> Array:
     """Return a 2-D array that the core can read, copying only if it must."""
+    if type(value) is np.ndarray and value.ndim == 2 and value.size and is_readable_in_place(value):
+        return value
     if is_sparse(value):
         raise InputTypeError(f"{name} must be a dense array, not a sparse matrix")
     try:
@@ -104,25 +111,6 @@ def require_finite(vectors: Array, name: str) -> Array:
             row = start + finite.all(axis=1).argmin()
             raise InputError(f"row {row} of the {name} holds NaN or infinity")
     return vectors
-
-
-def as_queries(value: Any, dim: int, columns: list[str] | None = None) -> Array:
-    """Return checked queries, from an array, a sparse matrix or a file."""
-    if isinstance(value, (str, os.PathLike)):
-        from .formats import read_vectors
-
-        value = read_vectors(value, queries=True, option="graphprop.formats.read_vectors(key=)")
-    require_same_order(columns, value)
-    queries: Array
-    if is_sparse(value):
-        from ._sparse import as_sparse_vectors
-
-        queries = as_sparse_vectors(value, "queries")
-    else:
-        queries = as_points(value, "queries")
-    if queries.shape[1] != dim:
-        raise InputError(f"queries have {queries.shape[1]} columns, but the points have {dim}")
-    return require_finite(queries, "queries")
 
 
 def require(module: str, package: str | None = None) -> ModuleType:

@@ -16,7 +16,7 @@ from ._typing import Settings
 class Cost:
     """What a check asked of the graph. The same seed gives the same counts."""
 
-    #: Reads of a neighbour, a degree or a point: the query complexity.
+    #: Reads of a neighbour, a degree or a point, which is the query complexity.
     queries: int = 0
     #: Pairs of points compared, whether by a bound or exactly.
     distances: int = 0

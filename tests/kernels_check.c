@@ -19,7 +19,7 @@ static void check_distances(void) {
     uint8_t u8[DIM];
     int8_t i8[DIM];
     const void *rows[GP_TYPES] = {f32, f64, f16, u8, i8};
-    double l2 = 0, l1 = 0, dot = 0, norm = 0;
+    double l2 = 0, l1 = 0, dot = 0, norm = 0, measured;
     for (int i = 0; i < DIM; i++) {
         f64[i] = f32[i] = f16[i] = u8[i] = i8[i] = 1 + rand() % 127;
         query[i] = query32[i] = rand() % 100;
@@ -30,6 +30,9 @@ static void check_distances(void) {
             for (int metric = 0; metric < GP_METRICS; metric++) {
                 expect(kernels->exact[metric][type](query, rows[type], i + 1), wanted[metric], 1e-12);
                 expect(kernels->fast[metric][type](query32, rows[type], i + 1), wanted[metric], 1e-5);
+                gp_rows stored = {rows[type], NULL, 0, 0};
+                wrong += !kernels->measure[metric][type](query, &stored, (int64_t[]){0}, 1, i + 1, &measured);
+                expect(measured, metric == GP_EUCLIDEAN ? sqrt(l2) : metric == GP_COSINE ? fmax(wanted[metric], 0) : wanted[metric], 1e-12);
             }
             const void *centre = type == GP_F64 ? (void *)zeros : zeros32;
             expect(kernels->shift[type](rows[type], 2, centre, i + 1, shifted), 4 * norm, 1e-5);
@@ -62,13 +65,26 @@ static void check_matrix_kernels(void) {
         limits[0][p] = 0.5;
     }
     kernels->project(rows[0], ROWS, DIM, DIM, basis[0], GP_PANEL, out[0], GP_PANEL);
-    kernels->sieve(codes[0], ROWS, DIM, CHUNK, terms[0], panel, limits[0], passed);
+    kernels->sieve(codes[0], ROWS, DIM, CHUNK, terms[0], panel, limits[0], passed, NULL);
     for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) {
         double product = 0, coded = 0;
         for (int i = 0; i < DIM; i++)
             product += rows[r][i] * basis[i][p], coded += (codes[r][i] - 128) * (probes[p][i] - 128);
         expect(out[r][p], product, 1e-6);
         wrong += (passed[r] >> p & 1) != (coded > 0.5);
+    }
+    uint16_t again[ROWS];
+    int32_t leaders[GP_PANEL];
+    kernels->sieve(codes[0], ROWS, DIM, CHUNK, terms[0], panel, limits[0], NULL, out[0]);
+    kernels->compare(out[0], ROWS, terms[0], limits[0], again);
+    wrong += memcmp(passed, again, sizeof passed) != 0;
+    kernels->leaders(out[0], ROWS, terms[0], limits[0], 1, leaders);
+    for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) wrong += out[r][p] > out[leaders[p]][p];
+    kernels->overlap(rows[0], ROWS, DIM, DIM, basis[0], GP_PANEL, out[0], GP_PANEL);
+    for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) {
+        double overlap = 0;
+        for (int i = 0; i < DIM; i++) overlap += fmin(rows[r][i], basis[i][p]);
+        expect(out[r][p], overlap, 1e-6);
     }
 }
 

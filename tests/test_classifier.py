@@ -104,7 +104,7 @@ def test_the_adaptive_walk_agrees_with_exact_search(k, weights, metric):
             fitted(metric=metric, weights=weights)
         return
     model = fitted(n_neighbors=k, metric=metric, weights=weights)
-    assert model._model.kind == "adaptive"
+    assert model._fitted.model.kind == "adaptive"
     errors = np.abs(model.predict_proba(Q) - exact_shares(X, Y, Q, k, metric, weights)).max(axis=1)
     assert np.mean(errors < 0.02) >= 0.975
 
@@ -113,7 +113,7 @@ def test_the_adaptive_walk_agrees_with_exact_search(k, weights, metric):
 def test_projected_codes_at_each_simd_level(simd_level):
     points, y, queries = problem(dim=150)
     model = fitted(points, y)
-    assert model._model.state["codes"].shape[1] == 64
+    assert model._fitted.model.state["codes"].shape[1] == 64
     assert agreement(model, points, y, queries) >= 0.99
 
 

@@ -40,7 +40,7 @@ def test_round_trip(params, n, mmap, tmp_path):
     loaded = gp.CutClassifier.load(tmp_path / "model", mmap=mmap)
     assert loaded.get_params() == model.get_params()
     assert np.array_equal(loaded.predict_proba(Q), model.predict_proba(Q))
-    assert loaded._model.state["points"].flags.writeable != mmap
+    assert loaded._fitted.model.state["points"].flags.writeable != mmap
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 

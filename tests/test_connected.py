@@ -33,6 +33,15 @@ def test_reads_do_not_grow_with_n(make):
     assert costs[1] < 1.1 * costs[0] < 5000
 
 
+def test_stored_links_are_followed_to_the_end():
+    halves = nx.disjoint_union(nx.cycle_graph(3000), nx.cycle_graph(2000))
+    result = gp.check_connected(nx.to_scipy_sparse_array(halves))
+    assert result.witness == tuple(range(3000, 5000))
+    assert result.cost.queries == 5000 + 10_000
+    assert gp.check_connected(nx.to_scipy_sparse_array(nx.cycle_graph(3000))).exact
+    assert not gp.check_connected(halves, rng=0).exact
+
+
 def test_ids_and_bad_input():
     result = gp.check_connected(gp.as_graph([["b"], ["a"], ["d"], ["c"]], ids="abcd"), rng=0)
     assert result.witness in (("a", "b"), ("c", "d"))

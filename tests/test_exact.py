@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,14 +8,39 @@ from hypothesis.extra.numpy import arrays
 
 import graphprop as gp
 from graphprop._core import simd
-from graphprop.exact import frame
+from graphprop._core.space import DenseSpace
+from graphprop.exact import Scanner, frame, scanner, trees
 from reference import METRICS, awkward_points, distances, knn, normal
 
 AWKWARD = awkward_points()
 
 
-def assert_is_brute_force(points, queries, k, metric, **options):
-    ids, found = gp.exact_neighbors(points, queries, k, metric=metric, **options)
+ROUTES = ("plain", "sieve", "tree")
+
+
+@contextmanager
+def taking(route):
+    """Overrule the planning, which would send data as small as a test's down one route."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scanner, "FEWEST_SIEVED_TERMS", np.inf if route == "plain" else 0)
+        patch.setattr(trees, "scan_nanoseconds", lambda *_: np.inf if route == "tree" else 0)
+        yield
+
+
+def on_every_route(search):
+    """Return the result, which no route may change by a bit."""
+    results = []
+    for route in ROUTES:
+        with taking(route):
+            results.append(search())
+    for ids, found in results[1:]:
+        assert np.array_equal(ids, results[0][0])
+        assert np.array_equal(found, results[0][1])
+    return results[0]
+
+
+def assert_is_brute_force(points, queries, k, metric):
+    ids, found = on_every_route(lambda: gp.exact_neighbors(points, queries, k, metric=metric))
     table = distances(queries, points, metric)
     # Float64 sums in another order differ by this much.
     slack = {"cosine": 1e-14}.get(metric, 0) + 1e-13 * np.abs(found)
@@ -73,7 +100,53 @@ def test_projection_keeps_the_scan_exact(metric, noise, simd_level, monkeypatch)
 @pytest.mark.parametrize("n_jobs", [1, 2, 5])
 def test_ties_break_by_id_on_any_number_of_threads(n_jobs):
     points = np.random.default_rng(0).integers(4, size=(3000, 3)).astype(np.float32)
-    assert np.array_equal(gp.exact_neighbors(points, None, 60, n_jobs=n_jobs)[0], knn(points, 60))
+    truth = knn(points, 60)
+    for k in (1, 10, 60):
+        ids, _ = on_every_route(lambda k=k: gp.exact_neighbors(points, None, k, n_jobs=n_jobs))
+        assert np.array_equal(ids, truth[:, :k])
+
+
+@given(
+    seed=st.integers(0, 999),
+    dim=st.sampled_from([1, 2, 3, 7, 20, 64]),
+    levels=st.sampled_from([2, 5, 1000]),
+    scale=st.sampled_from([1e-170, 1e-30, 1, 1e30, 1e140]),
+    k=st.sampled_from([1, 5, 33, 70]),
+    metric=st.sampled_from(METRICS),
+    bounded=st.booleans(),
+)
+def test_routes_agree_with_ties_radii_and_targets(seed, dim, levels, scale, k, metric, bounded):
+    rng = np.random.default_rng(seed)
+    space = DenseSpace(scale * rng.integers(-levels, levels, (1200, dim)).astype(float), metric)
+    targets, probes = np.flatnonzero(rng.random(1200) < 0.8), space.probes(np.arange(70))
+    radii = Scanner(space, None, 1).nearest(probes, 9)[1][:, -1] if bounded else None
+
+    def search():
+        planner = Scanner(space, targets, 2)
+        list(planner.batches(len(probes), k))
+        return planner.nearest(probes, k, radii)
+
+    ids, _ = on_every_route(search)
+    assert np.isin(ids, [-1, *targets]).all()
+
+
+@pytest.mark.parametrize(("dim", "wanted"), [(2, True), (40, False)])
+def test_a_tree_is_kept_only_where_it_prunes(dim, wanted):
+    tree, _ = trees.tried_tree(DenseSpace(normal(0, 20_000, dim), "euclidean"), None, None, 10)
+    assert (tree is not None) == wanted
+
+
+@pytest.mark.parametrize(
+    "points",
+    [np.zeros((30_000, 2)), np.resize(2.0 ** np.arange(-500, 500), (30_000, 1))],
+    ids=["copies", "powers"],
+)
+def test_degenerate_points_do_not_defeat_the_tree(points):
+    space = DenseSpace(points, "euclidean")
+    tree, _ = trees.tried_tree(space, None, None, 3)
+    _, found, measured = tree.nearest(space.probes(np.arange(500)), 3, None, 1)
+    assert not found.any()
+    assert measured < 500 * 100
 
 
 @pytest.mark.parametrize(
@@ -107,8 +180,8 @@ def test_callable_and_precomputed_metrics():
 def test_a_non_finite_point_is_named(bad, metric, dtype, simd_level):
     points = normal(0, 2000, 11).astype(dtype)
     points[1234, 3] = bad
-    for count in (1, 20):
-        with pytest.raises(ValueError, match="point 1234 holds NaN or infinity"):
+    for count, route in [(1, "plain"), (20, "sieve"), (20, "tree")]:
+        with taking(route), pytest.raises(ValueError, match="point 1234 holds NaN or infinity"):
             gp.exact_neighbors(points, points[:count], 3, metric=metric)
 
 

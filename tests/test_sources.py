@@ -163,3 +163,19 @@ def test_a_bad_point_is_named_by_its_id():
     points[17, 0] = np.nan
     with pytest.raises(ValueError, match="point 'doc17' holds NaN"):
         recall(NAMES[ROWS], points, ids=NAMES)
+
+
+def test_a_stray_self_loop_does_not_lower_k():
+    points = normal(0, 600, 5)
+    rows = knn(points, 10)
+    rows[:, -1] = np.arange(600)[::-1]
+    rows[7, -1] = 7
+    result = gp.graph_recall(gp.as_graph(rows, points), samples=600)
+    assert result.k == 10
+    assert result.value == pytest.approx(0.9, abs=0.003)
+
+
+def test_points_in_the_place_of_k_are_explained():
+    points = normal(0, 50, 5)
+    with pytest.raises(TypeError, match=r"as_graph\(source, points\)"):
+        gp.graph_recall(knn(points, 3), points)

@@ -94,7 +94,7 @@ def mapped_classifier(name: str, **params: Any) -> tuple[Any, Path, Array]:
         graph = gp.as_graph(saved_hnswlib(name)[0], metric="euclidean")
         gp.CutClassifier.from_graph(graph, load(name).y, random_state=0, **params).save(path)
     model = gp.CutClassifier.load(path, mmap=True).set_params(n_jobs=1)
-    return model.predict, path, model._model.state["points"]
+    return model.predict, path, model._fitted.model.state["points"]
 
 
 def mapped_hnswlib(name: str) -> tuple[Any, Path, Array]:

@@ -161,7 +161,7 @@ def _accuracies(trial: Trial, problem: Problem, seeds: range) -> Iterator[tuple[
         nsw |= {"metric": "hvdm", "categorical_features": trial.categorical}
     for seed in seeds:
         model = gp.CutClassifier(random_state=seed, **nsw).fit(X, y)
-        yield "NSW", scores(model, X_test, len(model._model.links().entries))
+        yield "NSW", scores(model, X_test, len(model._fitted.model.links().entries))
 
     for name, connect in PROXIMITY_GRAPHS.items():
         edges = connect(problem.table, metric="precomputed").to_scipy()

@@ -9,6 +9,7 @@ gambler here splits the wealth over a ladder of fixed stakes.
 
 cdef enum:
     STAKES = 16
+    ROUNDS_BETWEEN_CAPS = 16
 
 
 cdef bint ruled_out(const double[::1] values, double mean, double population,
@@ -29,10 +30,10 @@ cdef bint ruled_out(const double[::1] values, double mean, double population,
                 return True
         gain = values[i] / expected - 1
         for j in range(STAKES):
-            # The cap keeps wealth finite, and can only lower it.
-            wealth[j] = min(wealth[j] * (1 + stakes[j] * gain), 1e200)
-            if wealth[j] < 1e-200:
-                wealth[j] = 0
+            wealth[j] *= 1 + stakes[j] * gain
+        if i % ROUNDS_BETWEEN_CAPS == 0:
+            for j in range(STAKES):  # this keeps wealth finite and normal, and can only lower it
+                wealth[j] = 0 if wealth[j] < 1e-200 else min(wealth[j], 1e200)
     for j in range(STAKES):
         total += wealth[j]
     return total * risk >= shares

@@ -4,6 +4,11 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 
+cdef enum:
+    # A heap this small is kept sorted, farthest first: shifting mispredicts less than sifting.
+    MOST_SORTED = 32
+
+
 cdef struct Neighbor:
     double distance
     int64_t slot
@@ -20,7 +25,7 @@ cdef inline void fill_heap(Neighbor* heap, Py_ssize_t k, double radius) noexcept
         heap[i] = Neighbor(radius, -1)
 
 
-cdef inline void replace_farthest(Neighbor* heap, Py_ssize_t k, Neighbor entry) noexcept nogil:
+cdef inline void sift_down(Neighbor* heap, Py_ssize_t k, Neighbor entry) noexcept nogil:
     cdef Py_ssize_t parent = 0, child = 1
     while child < k:
         child += child + 1 < k and farther(heap[child + 1], heap[child])
@@ -30,6 +35,17 @@ cdef inline void replace_farthest(Neighbor* heap, Py_ssize_t k, Neighbor entry) 
         parent = child
         child = 2 * parent + 1
     heap[parent] = entry
+
+
+cdef inline void replace_farthest(Neighbor* heap, Py_ssize_t k, Neighbor entry) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    if k > MOST_SORTED:
+        sift_down(heap, k, entry)
+        return
+    while at + 1 < k and farther(heap[at + 1], entry):
+        heap[at] = heap[at + 1]
+        at += 1
+    heap[at] = entry
 
 
 cdef inline bint offer(Neighbor* heap, Py_ssize_t k, Neighbor entry) noexcept nogil:
@@ -43,8 +59,12 @@ cdef inline void empty_heap(
     Neighbor* heap, Py_ssize_t k, int64_t* slots, double* distances
 ) noexcept nogil:
     """Write the entries nearest first; padding comes last, as -1 at an infinite distance."""
+    cdef bint is_sorted = k <= MOST_SORTED
     while k:
         k -= 1
         slots[k] = heap[0].slot
         distances[k] = heap[0].distance if heap[0].slot >= 0 else INFINITY
-        replace_farthest(heap, k, heap[k])
+        if is_sorted:
+            heap += 1
+        else:
+            sift_down(heap, k, heap[k])

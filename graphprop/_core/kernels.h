@@ -7,6 +7,7 @@
 #ifndef GP_KERNELS_H
 #define GP_KERNELS_H
 
+#include <float.h>
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -15,13 +16,18 @@
 enum { GP_EUCLIDEAN, GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN, GP_METRICS };
 enum { GP_F32, GP_F64, GP_F16, GP_U8, GP_I8, GP_TYPES };
 /* Matrix kernels take GP_TILE rows against a panel of GP_PANEL columns. */
-enum { GP_TILE = 6, GP_PANEL = 16 };
+enum { GP_TILE = 6, GP_PANEL = 16, GP_MOST_LEADERS = 64 };
+enum { GP_FLOAT_PRODUCTS, GP_SHORT_PRODUCTS, GP_MINIMA };
 
 /* A row is about step * code; error is the length of what rounding changed. */
 typedef struct { float step, squared_norm, error; } gp_rounding;
 
 /* Euclidean distances come back squared. Cosine expects a query of unit length. */
 typedef double (*gp_exact_fn)(const double *query, const void *row, size_t dim);
+/* Slot i's row starts at data + stride * (row_of ? row_of[i] : i). */
+typedef struct { const char *data; const int64_t *row_of; ptrdiff_t stride, row_bytes; } gp_rows;
+typedef int (*gp_measure_fn)(const double *query, const gp_rows *rows, const int64_t *slots,
+                             size_t count, size_t dim, double *out);
 typedef float (*gp_fast_fn)(const float *query, const void *row, size_t dim);
 typedef float (*gp_shift_fn)(const void *row, double gain, const void *centre, size_t dim,
                              float *out);
@@ -30,13 +36,16 @@ typedef void (*gp_project_fn)(const void *rows, size_t count, size_t stride, siz
 
 typedef struct {
     gp_exact_fn exact[GP_METRICS][GP_TYPES];
+    gp_measure_fn measure[GP_METRICS][GP_TYPES];
     gp_fast_fn fast[GP_METRICS][GP_TYPES];
     gp_shift_fn shift[GP_TYPES];
-    gp_project_fn project, project_shorts;
+    gp_project_fn project, project_shorts, overlap;
     void (*to_shorts)(const float *, size_t, float, int16_t *);
     gp_rounding (*quantize)(const float *, size_t, size_t, float, uint8_t *);
     void (*sieve)(const uint8_t *, size_t, size_t, size_t, const float *, const int8_t *,
-                  const float *, uint16_t *);
+                  const float *, uint16_t *, float *);
+    void (*compare)(const float *, size_t, const float *, const float *, uint16_t *);
+    void (*leaders)(const float *, size_t, const float *, const float *, size_t, int32_t *);
     float (*to_bytes)(const float *, size_t, int8_t *);
     void (*code_distances)(const int8_t *, const int8_t *, size_t, const int32_t *, size_t, uint32_t *);
 } gp_kernels;
@@ -184,6 +193,14 @@ INLINE vf AT(larger)(vf a, vf b) {
 #endif
 }
 
+INLINE vf AT(smaller)(vf a, vf b) {
+#if GP_BYTES == 32
+    return _mm256_min_ps(a, b);
+#else
+    return -AT(larger)(-a, -b);
+#endif
+}
+
 INLINE void AT(store_low_bytes)(vi v, uint8_t *out) {
 #if GP_BYTES == 32
     __m256i picked = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
@@ -267,6 +284,32 @@ DEFINE_SUM(double, vd)
 DEFINE_DISTANCE(float, vf)
 DEFINE_DISTANCE(double, vd)
 
+INLINE void AT(measure_each)(const double *query, gp_rows rows, const int64_t *slots, size_t count,
+                             size_t dim, double *out, int metric, int type) {
+#define ROW(i) (rows.data + rows.stride * (rows.row_of ? rows.row_of[slots[i]] : slots[i]))
+    const ptrdiff_t ahead = dim < 16 ? 0 : rows.row_bytes < 512 ? rows.row_bytes : 512;
+    for (size_t i = 0; i < count; i++) {
+        if (i + 2 < count) for (ptrdiff_t at = 0; at < ahead; at += 64) __builtin_prefetch(ROW(i + 2) + at);
+        out[i] = AT(distance_double)(query, ROW(i), dim, metric, type);
+    }
+#undef ROW
+}
+
+/* The finished distances to some rows; returns whether all are finite. */
+INLINE int AT(measure)(const double *query, const gp_rows *rows, const int64_t *slots, size_t count,
+                       size_t dim, double *out, int metric, int type) {
+    if (type <= GP_F64 && dim == 2) AT(measure_each)(query, *rows, slots, count, 2, out, metric, type);
+    else if (type <= GP_F64 && dim == 3) AT(measure_each)(query, *rows, slots, count, 3, out, metric, type);
+    else AT(measure_each)(query, *rows, slots, count, dim, out, metric, type);
+    int64_t finite = 1;
+    for (size_t i = 0; i < count; i++) {
+        finite &= fabs(out[i]) <= DBL_MAX;
+        if (metric == GP_EUCLIDEAN) out[i] = sqrt(out[i]);
+        if (metric == GP_COSINE) out[i] = out[i] < 0 ? 0 : out[i];
+    }
+    return (int)finite;
+}
+
 /* out = row * gain - centre; returns its squared length. centre is double for GP_F64, else float. */
 INLINE float AT(shift)(const void *row, double gain, const void *centre, size_t dim, float *out, int type) {
     size_t i = 0;
@@ -281,10 +324,11 @@ INLINE float AT(shift)(const void *row, double gain, const void *centre, size_t 
 }
 
 /* out = rows @ basis, with the basis stored as panels of (dim, GP_PANEL). An element is a float or,
- * with shorts, a pair of int16. Each sum runs in one order whatever the tile, so a row's result
- * does not depend on the rows beside it. */
+ * with GP_SHORT_PRODUCTS, a pair of int16; GP_MINIMA adds the lesser factor, not the product. Each
+ * sum runs in one order whatever the tile, so a row's result does not depend on the rows beside it. */
 INLINE void AT(project_tile)(const float *rows, size_t stride, size_t dim, const float *basis,
-                             float *out, size_t out_stride, int height, int width, int shorts) {
+                             float *out, size_t out_stride, int height, int width, int terms) {
+    const int shorts = terms == GP_SHORT_PRODUCTS;
     vf sums[GP_TILE][8];
     vi whole[GP_TILE][8];
     EACH(r, height) EACH(c, width) sums[r][c] = (vf){0}, whole[r][c] = (vi){0};
@@ -295,6 +339,8 @@ INLINE void AT(project_tile)(const float *rows, size_t stride, size_t dim, const
             memcpy(&pair, rows + r * stride + i, 4);
             whole[r][c] += AT(short_products)((vi){0} + pair, *(const vi *)axes);
             KEEP_IN_REGISTER(whole[r][c]);
+        } else if (terms == GP_MINIMA) {
+            sums[r][c] += AT(smaller)(rows[r * stride + i] - (vf){0}, *(const vf *)axes);
         } else {
             sums[r][c] += rows[r * stride + i] * *(const vf *)axes;
         }
@@ -305,23 +351,24 @@ INLINE void AT(project_tile)(const float *rows, size_t stride, size_t dim, const
     }
 }
 
-#define DEFINE_PROJECT(name, shorts)                                          \
+#define DEFINE_PROJECT(name, terms)                                           \
     KERNEL void AT(name)(const void *words, size_t count, size_t stride, size_t dim, \
                          const void *panels, size_t columns, float *out, size_t out_stride) { \
         const float *rows = words, *basis = panels;                           \
         size_t tiled = count - count % GP_TILE, r, c;                         \
         for (c = 0; c < columns; c += 2 * LANES) for (r = 0; r < tiled; r += GP_TILE) \
             AT(project_tile)(rows + r * stride, stride, dim, basis + (c - c % GP_PANEL) * dim + c % GP_PANEL, \
-                             out + r * out_stride + c, out_stride, GP_TILE, 2, shorts); \
+                             out + r * out_stride + c, out_stride, GP_TILE, 2, terms); \
         for (r = tiled; r < count; r++) {                                     \
             for (c = 0; c + 8 * LANES <= columns; c += 8 * LANES)             \
-                AT(project_tile)(rows + r * stride, 0, dim, basis + c * dim, out + r * out_stride + c, 0, 1, 8, shorts); \
+                AT(project_tile)(rows + r * stride, 0, dim, basis + c * dim, out + r * out_stride + c, 0, 1, 8, terms); \
             for (; c < columns; c += GP_PANEL)                                \
-                AT(project_tile)(rows + r * stride, 0, dim, basis + c * dim, out + r * out_stride + c, 0, 1, GP_PANEL / LANES, shorts); \
+                AT(project_tile)(rows + r * stride, 0, dim, basis + c * dim, out + r * out_stride + c, 0, 1, GP_PANEL / LANES, terms); \
         }                                                                     \
     }
-DEFINE_PROJECT(gp_project, 0)
-DEFINE_PROJECT(gp_project_shorts, 1)
+DEFINE_PROJECT(gp_project, GP_FLOAT_PRODUCTS)
+DEFINE_PROJECT(gp_project_shorts, GP_SHORT_PRODUCTS)
+DEFINE_PROJECT(gp_overlap, GP_MINIMA)
 
 KERNEL void AT(gp_to_shorts)(const float *row, size_t dim, float gain, int16_t *out) {
     for (size_t i = 0; i < dim; i++) out[i] = (int16_t)(row[i] * gain);
@@ -358,12 +405,19 @@ KERNEL gp_rounding AT(gp_quantize)(const float *row, size_t dim, size_t chunk, f
     return (gp_rounding){step, AT(sum_float)(norms) * step * step, sqrtf(AT(sum_float)(errors))};
 }
 
-/* For each coded row, set the bit of every query of a panel for which
- *     terms[0] * dot(row, query) >= limits[0] + limits[1] * terms[1] + limits[2] * terms[2].
+/* A bit for each lane in which product > limits[0] + limits[1] * term[1] + limits[2] * term[2]. */
+INLINE unsigned AT(passing)(vf product, const float *term, const float *limits, int lane) {
+    vf needed = *(const vf *)(limits + lane) + *(const vf *)(limits + GP_PANEL + lane) * term[1];
+    needed += *(const vf *)(limits + 2 * GP_PANEL + lane) * term[2];
+    return AT(sign_bits)(needed - product) << lane;
+}
+
+/* For each coded row and each query of a panel, the product is terms[0] * dot(row, query). Store
+ * it if there are `products`, and otherwise whether it passes.
  * Each chunk of the panel holds the sums to start from, which cancel the rows' offset of 128,
  * and then four coordinates of each query at a time. count is a multiple of GP_TILE. */
-KERNEL void AT(gp_sieve)(const uint8_t *codes, size_t count, size_t dim, size_t chunk, const float *terms,
-                         const int8_t *panel, const float *limits, uint16_t *passed) {
+INLINE void AT(sieve)(const uint8_t *codes, size_t count, size_t dim, size_t chunk, const float *terms,
+                      const int8_t *panel, const float *limits, uint16_t *passed, float *products) {
     for (size_t row = 0; row < count; row += GP_TILE) EACH(part, GP_PANEL / (2 * LANES)) {
         const int8_t *queries = panel + part * 2 * GP_BYTES;
         vi dots[GP_TILE][2];
@@ -392,13 +446,58 @@ KERNEL void AT(gp_sieve)(const uint8_t *codes, size_t count, size_t dim, size_t 
             unsigned bits = 0;
             EACH(c, 2) {
                 const int lane = (2 * part + c) * LANES;
-                vf shortfall = *(const vf *)(limits + lane) + *(const vf *)(limits + GP_PANEL + lane) * term[1];
-                shortfall += *(const vf *)(limits + 2 * GP_PANEL + lane) * term[2];
-                shortfall -= __builtin_convertvector(dots[r][c], vf) * term[0];
-                bits |= AT(sign_bits)(shortfall) << lane;
+                const vf product = __builtin_convertvector(dots[r][c], vf) * term[0];
+                if (products) *(vf *)(products + (row + r) * GP_PANEL + lane) = product;
+                else bits |= AT(passing)(product, term, limits, lane);
             }
-            passed[row + r] = part ? passed[row + r] | bits : bits;
+            if (!products) passed[row + r] = part ? passed[row + r] | bits : bits;
         }
+    }
+}
+
+KERNEL void AT(gp_sieve)(const uint8_t *codes, size_t count, size_t dim, size_t chunk, const float *terms,
+                         const int8_t *panel, const float *limits, uint16_t *passed, float *products) {
+    if (products) AT(sieve)(codes, count, dim, chunk, terms, panel, limits, NULL, products);
+    else AT(sieve)(codes, count, dim, chunk, terms, panel, limits, passed, NULL);
+}
+
+KERNEL void AT(gp_compare)(const float *products, size_t count, const float *terms, const float *limits,
+                           uint16_t *passed) {
+    for (size_t row = 0; row < count; row++) {
+        unsigned bits = 0;
+        EACH(c, GP_PANEL / LANES)
+            bits |= AT(passing)(AT(floats)(products, row * GP_PANEL + c * LANES, GP_F32), terms + 3 * row, limits, c * LANES);
+        passed[row] = bits;
+    }
+}
+
+/* Leave the lower of two scores in the first, and let each keep its row. */
+INLINE void AT(order_pair)(vf *low, vi *low_row, vf *high, vi *high_row) {
+    const vi moved = (*low_row ^ *high_row) & (*high < *low);
+    const vf least = AT(smaller)(*low, *high);
+    *high = AT(larger)(*low, *high), *low = least, *low_row ^= moved, *high_row ^= moved;
+}
+
+/* For each query, `wanted` rows that pass by most, one from a tile at most; -1 where there is none.
+ * They are written as (wanted, GP_PANEL). count is a multiple of GP_TILE. */
+KERNEL void AT(gp_leaders)(const float *products, size_t count, const float *terms, const float *limits,
+                           size_t wanted, int32_t *rows) {
+    for (int lane = 0; lane < GP_PANEL; lane += LANES) {
+        const vf weight = AT(floats)(limits, GP_PANEL + lane, GP_F32);
+        vf best[GP_MOST_LEADERS];
+        vi best_row[GP_MOST_LEADERS];
+        for (size_t i = 0; i < wanted; i++) best[i] = (vf){0} + INFINITY, best_row[i] = (vi){0} - 1;
+        for (size_t first = 0; first < count; first += GP_TILE) {
+            vf score[GP_TILE];
+            vi row[GP_TILE];
+            EACH(r, GP_TILE) {
+                score[r] = weight * terms[3 * (first + r) + 1] - AT(floats)(products, (first + r) * GP_PANEL + lane, GP_F32);
+                row[r] = (vi){0} + (int32_t)(first + r);
+                if (r) AT(order_pair)(score, row, score + r, row + r);
+            }
+            for (size_t i = 0; i < wanted; i++) AT(order_pair)(best + i, best_row + i, score, row);
+        }
+        for (size_t i = 0; i < wanted; i++) *(vi *)(rows + i * GP_PANEL + lane) = best_row[i];
     }
 }
 
@@ -407,7 +506,7 @@ KERNEL float AT(gp_to_bytes)(const float *row, size_t dim, int8_t *code) {
     const vf lowest = (vf){0} - 127;
     vf lost = {0};
     for (size_t i = 0; i < dim; i += LANES) {
-        vf x = AT(floats)(row, i, GP_F32), kept = -AT(larger)(-AT(larger)(x, lowest), lowest);
+        vf x = AT(floats)(row, i, GP_F32), kept = AT(smaller)(AT(larger)(x, lowest), -lowest);
         lost += (x - kept) * (x - kept);
         AT(store_low_bytes)((vi)(kept + 0x1.8p23f), (uint8_t *)code + i);
     }
@@ -445,6 +544,10 @@ KERNEL void AT(gp_code_distances)(const int8_t *query, const int8_t *codes, size
     KERNEL double AT(gp_exact_##M##_##T)(const double *q, const void *x, size_t dim) { \
         return AT(distance_double)(q, x, dim, GP_##M, GP_##T);                \
     }                                                                         \
+    KERNEL int AT(gp_measure_##M##_##T)(const double *q, const gp_rows *rows, const int64_t *slots, \
+                                        size_t count, size_t dim, double *out) { \
+        return AT(measure)(q, rows, slots, count, dim, out, GP_##M, GP_##T);  \
+    }                                                                         \
     KERNEL float AT(gp_fast_##M##_##T)(const float *q, const void *x, size_t dim) { \
         return AT(distance_float)(q, x, dim, GP_##M, GP_##T);                 \
     }
@@ -453,7 +556,8 @@ KERNEL void AT(gp_code_distances)(const int8_t *query, const int8_t *codes, size
         return AT(shift)(x, gain, centre, dim, out, GP_##T);                  \
     }
 #define LIST_DISTANCES(M, T) \
-    .exact[GP_##M][GP_##T] = AT(gp_exact_##M##_##T), .fast[GP_##M][GP_##T] = AT(gp_fast_##M##_##T),
+    .exact[GP_##M][GP_##T] = AT(gp_exact_##M##_##T), .fast[GP_##M][GP_##T] = AT(gp_fast_##M##_##T), \
+    .measure[GP_##M][GP_##T] = AT(gp_measure_##M##_##T),
 #define LIST_SHIFT(_, T) .shift[GP_##T] = AT(gp_shift_##T),
 EACH_METRIC(DEFINE_DISTANCES)
 EACH_TYPE(DEFINE_SHIFT, _)
@@ -461,6 +565,7 @@ EACH_TYPE(DEFINE_SHIFT, _)
 static const gp_kernels AT(gp_table) = {
     EACH_METRIC(LIST_DISTANCES) EACH_TYPE(LIST_SHIFT, _)
     .project = AT(gp_project), .quantize = AT(gp_quantize), .sieve = AT(gp_sieve),
+    .overlap = AT(gp_overlap), .compare = AT(gp_compare), .leaders = AT(gp_leaders),
     .project_shorts = AT(gp_project_shorts), .to_shorts = AT(gp_to_shorts),
     .to_bytes = AT(gp_to_bytes), .code_distances = AT(gp_code_distances),
 };

@@ -37,6 +37,8 @@ cdef class Layer:
         else:
             fits = links.ndim == 1 and np.shape(starts) == lengths.shape and (
                 (starts >= 0) & (starts <= len(links) - lengths.astype(np.int64))).all()
+        if members is not None and len(members):
+            fits = fits and 0 <= self.members.min() <= self.members.max() < size
         if not fits or lengths.shape != (self.n_rows,) or (lengths < 0).any():
             raise InputError("the graph's links are corrupt: their rows do not fit their array")
         self.data = <const int32_t*>address(links)
@@ -53,21 +55,23 @@ cdef class Layer:
     def __reduce__(self):
         return Layer, (self.size, self.links, self.starts, self.counts, self.members, self.width)
 
-    def to_csr(self):
-        """Return a copy of the links as (offsets, entries), with a row for every slot."""
-        cdef int64_t[::1] offsets = np.zeros(self.size + 1, np.int64)
+    def to_csr(self, slots=None):
+        """Return a copy of the links as (offsets, entries), with a row for each slot, or all."""
+        slots = np.arange(self.size) if slots is None else np.ascontiguousarray(slots, np.int64)
+        cdef const int64_t[::1] asked = slots.clip(0, self.size - 1)
+        cdef int64_t[::1] offsets = np.zeros(len(slots) + 1, np.int64)
         cdef int32_t[::1] entries
-        cdef Py_ssize_t vertex, i
+        cdef Py_ssize_t at, i
         cdef Row row
         with nogil:
-            for vertex in range(self.size):
-                offsets[vertex + 1] = offsets[vertex] + used(self.row(vertex))
-        entries = np.empty(offsets[self.size], np.int32)
+            for at in range(asked.shape[0]):
+                offsets[at + 1] = offsets[at] + used(self.row(asked[at]))
+        entries = np.empty(offsets[asked.shape[0]], np.int32)
         with nogil:
-            for vertex in range(self.size):
-                row = self.row(vertex)
-                for i in range(offsets[vertex + 1] - offsets[vertex]):
-                    entries[offsets[vertex] + i] = row.links[i]
+            for at in range(asked.shape[0]):
+                row = self.row(asked[at])
+                for i in range(offsets[at + 1] - offsets[at]):
+                    entries[offsets[at] + i] = row.links[i]
         return np.asarray(offsets), np.asarray(entries)
 
 

@@ -1,11 +1,11 @@
-"""Ranks given candidates by their exact distance."""
+"""Ranks given candidates by their exact distance, and compares ranked rows."""
 
 import numpy as np
 
 from graphprop.errors import InputError
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from .heap cimport Neighbor, empty_heap, farther, fill_heap, replace_farthest
 from .space cimport Probes, Space
@@ -70,3 +70,37 @@ def nearest_candidates(Space space not None, Probes probes not None, offsets, ca
     task.heaps = np.empty((n_threads, 2 * k + 16))  # the gap keeps threads off one cache line
     run_all(task, probes.size, n_threads)
     return slots, distances
+
+
+def outsiders(const int64_t[:, :] rows, const int64_t[:, :] slots, const double[:, :] distances):
+    """Return the `slots`, and their distances, that the same row of `rows` lacks.
+
+    They keep their order, and are padded with -1 and inf.
+    """
+    cdef Py_ssize_t count = slots.shape[0], width = slots.shape[1], row, i, found, at
+    if not rows.shape[0] == count == distances.shape[0] or distances.shape[1] != width:
+        raise InputError("need as many rows of each")
+    cdef int64_t[:, ::1] lacking = np.full((count, width), -1, np.int64)
+    cdef double[:, ::1] apart = np.full((count, width), np.inf)
+    cdef int64_t[::1] table = np.empty(4 << int(rows.shape[1]).bit_length(), np.int64)
+    cdef Py_ssize_t mask = table.shape[0] - 1
+    with nogil:
+        for row in range(count):
+            for at in range(mask + 1):
+                table[at] = -1
+            for i in range(rows.shape[1]):
+                table[place(&table[0], mask, rows[row, i])] = rows[row, i]
+            found = 0
+            for i in range(width):
+                if table[place(&table[0], mask, slots[row, i])] != slots[row, i]:
+                    lacking[row, found], apart[row, found] = slots[row, i], distances[row, i]
+                    found += 1
+    return np.asarray(lacking), np.asarray(apart)
+
+
+cdef inline Py_ssize_t place(const int64_t* table, Py_ssize_t mask, int64_t slot) noexcept nogil:
+    """Return where a hash table holds a slot, or else a free place, which holds padding."""
+    cdef Py_ssize_t at = (<uint64_t>slot * 0x9E3779B97F4A7C15ULL >> 32) & mask
+    while table[at] != slot and table[at] != -1:
+        at = (at + 1) & mask
+    return at

@@ -5,11 +5,12 @@ class Scan:
     def __init__(
         self,
         space: Space,
+        targets: Slots | None,
         probes: Probes,
         k: int,
-        radii: Floats,
+        radii: Floats | None,
         frame: tuple[Floats, float, Array | None] | None,
         n_threads: int,
     ) -> None: ...
-    def feed(self, targets: Slots) -> None: ...
+    def feed(self, start: int, stop: int) -> None: ...
     def nearest(self) -> tuple[Slots, Floats]: ...

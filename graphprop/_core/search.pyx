@@ -46,6 +46,7 @@ cdef class Searcher:
     cdef readonly int32_t entry
     cdef readonly object live
     cdef const uint8_t* live_flags
+    cdef const size_t[::1] layer_table
     cdef list idle
 
     def __init__(self, Space space not None, layers, int32_t entry, live):
@@ -57,6 +58,7 @@ cdef class Searcher:
         ):
             raise InputError("the graph is corrupt: its links do not fit its points")
         self.live_flags = <const uint8_t*>address(self.live)
+        self.layer_table = np.array([id(layer) for layer in self.layers], np.uintp)
 
     def __reduce__(self):
         return Searcher, (self.space, self.layers, self.entry, self.live)
@@ -72,17 +74,22 @@ cdef class Searcher:
         probe alone. `mask_self` hides each stored probe from its own search. `top_up` never
         leaves a row short. `trails` receives the leaders of each of the first probe's walks.
         """
-        cdef Search task = Search()
+        cdef Search task = Search.__new__(Search)
+        cdef Py_ssize_t i
         if min(k, beam, walks, starts) < 1 or stop_layer < 0:
             raise InputError("k, the beam, and the numbers of walks and starts must be positive")
-        self.space.check(probes, probes.slots[probes.slots >= 0])
+        self.space.check(probes, None)
+        for i in range(probes.size):
+            if probes.stored[i] >= self.space.size:
+                raise InputError(f"slot {probes.stored[i]} is out of range")
         n_threads = max(min(n_threads, probes.size), 1) if self.space.threaded else 1
         task.searcher, task.probes, task.seed, task.starts = self, probes, seed, starts
         task.keep, task.reach = max(beam, k), beam if beam_counts_all else UNLIMITED
         task.stop_layer, task.mask_self, task.top_up = stop_layer, mask_self, top_up
-        task.slots = slots = np.empty((probes.size, walks, k), np.int64)
-        task.distances = distances = np.empty((probes.size, walks, k))
-        task.layers = np.array([id(layer) for layer in self.layers], np.uintp)
+        task.k, task.walks = k, walks
+        slots = np.empty((probes.size, walks, k), np.int64)
+        distances = np.empty((probes.size, walks, k))
+        task.slots, task.distances = <int64_t*>address(slots), <double*>address(distances)
         idle = self.idle if trails is None else []
         task.crew = hire(idle, partial(Walker, self.space), n_threads)
         for walker in task.crew.walkers:
@@ -103,21 +110,20 @@ cdef class Search(Task):
     cdef Searcher searcher
     cdef Probes probes
     cdef Crew crew
-    cdef size_t[::1] layers
-    cdef Py_ssize_t keep, reach, stop_layer, starts
+    cdef Py_ssize_t k, walks, keep, reach, stop_layer, starts
     cdef uint64_t seed
     cdef bint mask_self, top_up
-    cdef int64_t[:, :, ::1] slots
-    cdef double[:, :, ::1] distances
+    cdef int64_t* slots
+    cdef double* distances
 
     cdef int run(self, Py_ssize_t probe, int thread) except -1 nogil:
         cdef Py_ssize_t walk
-        for walk in range(self.slots.shape[1]):
+        for walk in range(self.walks):
             self.walk(<Walker>self.crew.members[thread], probe, walk)
         return 0
 
     cdef int walk(self, Walker walker, Py_ssize_t probe, Py_ssize_t walk) except -1 nogil:
-        cdef Py_ssize_t k = self.slots.shape[2], level = self.layers.shape[0] - 1, _
+        cdef Py_ssize_t k = self.k, level = self.searcher.layer_table.shape[0] - 1, _
         cdef int64_t masked = self.probes.stored[probe] if self.mask_self else -1
         cdef int32_t start = self.searcher.entry
         cdef uint64_t state = 0
@@ -137,15 +143,16 @@ cdef class Search(Task):
                     state = mix(state)
                     start = <int32_t>(state % <uint64_t>walker.space.size)
                     walker.visit(&start, 1)
-            walker.walk(<Layer><void*>self.layers[level])
+            walker.walk(<Layer><void*>self.searcher.layer_table[level])
             # A stopping layer that has too few live vertices hands on to the next.
             if level == 0 or (level <= self.stop_layer and walker.n_live >= k):
                 break
             start = slot_of(walker.beam[0]) if walker.size else start
             level -= 1
         if self.top_up:
-            walker.top_up(<Layer><void*>self.layers[0], k)
-        read_beam(walker, k, &self.slots[probe, walk, 0], &self.distances[probe, walk, 0])
+            walker.top_up(<Layer><void*>self.searcher.layer_table[0], k)
+        cdef Py_ssize_t first = (probe * self.walks + walk) * k
+        read_beam(walker, k, self.slots + first, self.distances + first)
         return 0
 
 

@@ -10,5 +10,6 @@ class Sieve:
         centre: Floats,
         scale: float,
         basis: Array | None,
+        wanted_rows: int,
         n_threads: int,
     ) -> None: ...

@@ -2,14 +2,15 @@
 
 Rows are moved into a frame (centred, scaled, and normalised under cosine) as float32. A pair is
 then dropped if its 8-bit codes, optionally of a projection, prove it to lie beyond the probe's
-radius, or else if its float32 distance does. Each bound allows for its own rounding, so the
-frame and the basis affect speed only.
+radius, or else if its float32 distance does. Manhattan distance has no use for products, but
+sum |q - x| = sum q + sum x - 2 sum min(q, x) takes the same form, with overlaps in their place.
+Each bound allows for its own rounding, so the frame and the basis affect speed only.
 """
 
 import numpy as np
 
-from libc.math cimport fabs, sqrt, sqrtf
-from libc.stdint cimport uint16_t, uint64_t
+from libc.math cimport INFINITY, fabs, sqrt, sqrtf
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from .simd cimport (
@@ -18,8 +19,10 @@ from .simd cimport (
 )
 from .space cimport address, allocate
 
+from .projection import to_panels
+
 cdef enum:
-    MAX_BLOCK_ROWS = 384
+    CACHED_BLOCK_ROWS = 384
     MAX_CODED_DIM = 65536  # keeps the integer sums and their rounding allowance small
 
 cdef float UNIT_ROUNDOFF = 2.0 ** -24
@@ -33,11 +36,12 @@ cdef class Sieve:
     """Bounds from `probes` to the rows of `space`, in the frame `(row - centre) * scale`.
 
     `scale` is a power of two. `basis` is None, or orthonormal columns stored as panels of shape
-    (dim, 16); it must be None unless the metric is Euclidean or cosine.
+    (dim, 16); it must be None unless the metric is Euclidean or cosine. Blocks hold what
+    fits the cache, or up to `wanted_rows`.
     """
 
     def __init__(self, DenseSpace space not None, Probes probes not None, centre, double scale,
-                 basis, int n_threads):
+                 basis, Py_ssize_t wanted_rows, int n_threads):
         cdef int metric = space.metric_code, thread
         if probes.dim != space.dim or centre.shape != (space.dim,) or not (
             basis is None or (basis.shape[1:] == (space.dim, GP_PANEL) and metric <= GP_COSINE)
@@ -50,11 +54,13 @@ cdef class Sieve:
         # A long sum is given up once its first parts pass the radius.
         self.first_part = max(round_up(self.stride * 5 // 8, 32), 256)
         self.later_parts = max(round_up(self.stride * 3 // 16, 32), 128)
+        self.overlaps = metric == GP_MANHATTAN and space.dim <= MAX_CODED_DIM
         self.coded = metric != GP_MANHATTAN and space.dim <= MAX_CODED_DIM
 
         row_centre = (centre * scale).astype("f8" if space.type_code == GP_F64 else "f4")
         basis = None if basis is None else np.ascontiguousarray(basis, np.float32)
-        self.buffers = [row_centre, basis]
+        ones = np.ones(self.stride, np.float32) if self.overlaps else None
+        self.buffers, self.ones = [row_centre, basis, ones], <const float*>address(ones)
         self.row_centre, self.basis = address(row_centre), <const float*>address(basis)
         self.centre, self.origin = row_centre.astype(np.float64), np.zeros(space.dim)
         self.components = 0 if basis is None else GP_PANEL * len(basis)
@@ -62,7 +68,9 @@ cdef class Sieve:
         # Short chunks round more finely, which the crowded distances of high dimensions need.
         self.chunk = min(self.code_dim, 64 if self.code_dim > 1024 else 144)
 
-        self.block_rows = min(round_up(max(48_000 // self.stride, 24), GP_TILE), MAX_BLOCK_ROWS)
+        rows = min(max(48_000 // self.stride, 24), CACHED_BLOCK_ROWS)
+        rows = max(rows, min(wanted_rows, MOST_BLOCK_ROWS, 1_600_000 // self.stride))
+        self.block_rows = round_up(rows, GP_TILE)
         self.blocks = <Block*>allocate(self.buffers, n_threads * sizeof(Block))
         for thread in range(n_threads):
             self.blocks[thread] = self.new_block(self.block_rows, round_up(probes.size, GP_PANEL))
@@ -71,10 +79,11 @@ cdef class Sieve:
     cdef Block new_block(self, Py_ssize_t rows, Py_ssize_t probes) except *:
         cdef Block block
         block.rows = <float*>allocate(self.buffers, 4 * rows * self.stride)
-        block.projected = <float*>allocate(self.buffers, 4 * rows * self.code_dim)
+        block.projected = <float*>allocate(self.buffers, 4 * rows * (self.components + 8))
         block.codes = <uint8_t*>allocate(self.buffers, rows * self.code_dim)
         block.sketches = <Sketch*>allocate(self.buffers, rows * sizeof(Sketch))
         block.terms = <float*>allocate(self.buffers, 4 * 3 * rows)
+        block.products = <float*>allocate(self.buffers, 4 * GP_PANEL * rows if probes else 0)
         block.limits = <float*>allocate(self.buffers, 4 * 3 * probes)
         block.reach = <float*>allocate(self.buffers, 4 * probes)
         return block
@@ -101,6 +110,11 @@ cdef class Sieve:
                     probes.vector(i), self.probe_gains[i], centre, probes.dim, row))
             if self.coded:
                 self.encode(block, probes.size, 63)  # so that two byte products fit 16 bits
+        if self.overlaps and probes.size:
+            rows = np.asarray(<float[:probes.size, :self.stride]>block.rows)
+            self.buffers.append(to_panels(rows[:, :probes.dim].T))
+            self.panels = <const int8_t*>address(self.buffers[len(self.buffers) - 1])
+            self.panel_bytes = 4 * GP_PANEL * probes.dim
         return self.pack_panels() if self.coded else 0
 
     cdef int pack_panels(self) except -1:
@@ -125,6 +139,13 @@ cdef class Sieve:
                 start_sums[1] -= 128 * (codes[i + 2] + codes[i + 3] - 256)
                 out += 4 * GP_PANEL
         return 0
+
+    cdef float least_sum(self, Block* block, Py_ssize_t row) noexcept nogil:
+        """Return a row's sum, less all that rounding can add to a Manhattan distance from it."""
+        cdef Sketch* sketch = &block.sketches[row]
+        cdef float total = -self.kernels.fast[GP_INNER_PRODUCT][GP_F32](
+            self.ones, block.rows + row * self.stride, self.stride)
+        return total - sqrtf(self.stride) * (4 * self.rounding * sketch.length + 2 * sketch.drift)
 
     cdef bint describe(self, Sketch* sketch, float* row, float squared_length) noexcept nogil:
         """Record a shifted row's length and drift; return whether it can be bounded."""
@@ -189,6 +210,8 @@ cdef class Sieve:
                     self.space.vectors([slots[i]])  # raises for NaN or infinity
             elif 0 < gain < 1e-37:  # float32 holds so small a gain only roughly
                 block.sketches[i].drift = UNBOUNDED
+            if self.overlaps:
+                block.terms[3 * i + 1] = self.least_sum(block, i)
         if not self.coded:
             return 0
         self.encode(block, count, 127)
@@ -222,26 +245,56 @@ cdef class Sieve:
             # Between unit vectors, 1 - cos is half the squared Euclidean distance.
             reach = (sqrt(2 * radius + 1e-11) if metric == GP_COSINE else radius) * self.scale
             block.reach[probe] = reach = min(reach * (1 + self.rounding), 1e15)
+            if self.overlaps:
+                limits[0] = (self.least_sum(&self.probe_block, probe) - reach) / 2
+                limits[GP_PANEL] = 0.5
+                return
             reach = min(reach + sketch.code_drift, 2.0 * UNBOUNDED)
             limits[0] = (sketch.code_norm * (1 - self.rounding) - reach * reach) * unit / 2
             limits[GP_PANEL] = unit / 2
             limits[2 * GP_PANEL] = -reach * unit
 
-    cdef Py_ssize_t survivors(self, Block* block, Py_ssize_t first, Py_ssize_t count,
-                              Py_ssize_t panel, int* pairs) noexcept nogil:
-        """List, as row * 16 + lane, the pairs with a panel of probes that the codes let pass.
+    cdef void multiply(self, Block* block, Py_ssize_t first, Py_ssize_t count, Py_ssize_t panel,
+                       float* products, uint16_t* passed) noexcept nogil:
+        """Store the rows' products with a panel of probes; without `products`, which pass."""
+        cdef const int8_t* probes = self.panels + panel * self.panel_bytes
+        count = round_up(count, GP_TILE)
+        if self.overlaps:
+            self.kernels.overlap(block.rows + first * self.stride, count, self.stride,
+                                 self.space.dim, probes, GP_PANEL, products, GP_PANEL)
+        else:
+            self.kernels.sieve(block.codes + first * self.code_dim, count, self.code_dim,
+                               self.chunk, block.terms + 3 * first, probes,
+                               block.limits + panel * 3 * GP_PANEL, passed, products)
 
-        The rows are `count` from `first`, a multiple of the tile.
+    cdef void leaders(self, Block* block, Py_ssize_t count, Py_ssize_t panel, Py_ssize_t wanted,
+                      int32_t* rows) noexcept nogil:
+        """List each probe's likeliest rows, as (wanted, 16), and keep those from `survivors`."""
+        cdef Py_ssize_t i
+        self.multiply(block, 0, count, panel, block.products, NULL)
+        self.kernels.leaders(block.products, count - count % GP_TILE, block.terms,
+                             block.limits + panel * 3 * GP_PANEL, wanted, rows)
+        for i in range(wanted * GP_PANEL):
+            if rows[i] >= 0:
+                block.products[rows[i] * GP_PANEL + i % GP_PANEL] = -INFINITY
+
+    cdef Py_ssize_t survivors(self, Block* block, Py_ssize_t first, Py_ssize_t count,
+                              Py_ssize_t panel, bint multiplied, int* pairs) noexcept nogil:
+        """List, as row * 16 + lane, the pairs with a panel of probes that the products let pass.
+
+        The rows are `count` from `first`, a multiple of the tile. `leaders` has `multiplied` them.
         """
-        cdef uint16_t passed[MAX_BLOCK_ROWS + 4]
+        cdef uint16_t passed[MOST_BLOCK_ROWS + 4]
         cdef Py_ssize_t lanes = min(self.n_probes - panel * GP_PANEL, <Py_ssize_t>GP_PANEL)
         cdef uint64_t bits, used = ((1ULL << lanes) - 1) * 0x0001000100010001ULL
         cdef Py_ssize_t row, found = 0
-        if self.coded:
-            self.kernels.sieve(block.codes + first * self.code_dim, round_up(count, GP_TILE),
-                               self.code_dim, self.chunk, block.terms + 3 * first,
-                               self.panels + panel * self.panel_bytes,
-                               block.limits + panel * 3 * GP_PANEL, passed)
+        if multiplied or self.overlaps:
+            if not multiplied:
+                self.multiply(block, first, count, panel, block.products, NULL)
+            self.kernels.compare(block.products, count, block.terms + 3 * first,
+                                 block.limits + panel * 3 * GP_PANEL, passed)
+        elif self.coded:
+            self.multiply(block, first, count, panel, NULL, passed)
         else:
             memset(passed, 255, 2 * count)
         memset(&passed[count], 0, 8)

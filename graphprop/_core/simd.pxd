@@ -1,15 +1,22 @@
-from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 
 cdef extern from "kernels.h" nogil:
     enum:
         GP_EUCLIDEAN, GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN
         GP_F32, GP_F64, GP_F16, GP_U8, GP_I8
-        GP_TILE, GP_PANEL
+        GP_TILE, GP_PANEL, GP_MOST_LEADERS
 
     ctypedef struct gp_rounding:
         float step, squared_norm, error
 
+    ctypedef struct gp_rows:
+        const char* data
+        const int64_t* row_of
+        Py_ssize_t stride, row_bytes
+
+    ctypedef bint (*gp_measure_fn)(const double* query, const gp_rows* rows, const int64_t* slots,
+                                   size_t count, size_t dim, double* out) noexcept nogil
     ctypedef double (*gp_exact_fn)(const double*, const void*, size_t) noexcept nogil
     ctypedef float (*gp_fast_fn)(const float*, const void*, size_t) noexcept nogil
     ctypedef float (*gp_shift_fn)(const void*, double, const void*, size_t, float*) noexcept nogil
@@ -19,14 +26,20 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct gp_kernels:
         gp_exact_fn exact[4][5]
+        gp_measure_fn measure[4][5]
         gp_fast_fn fast[4][5]
         gp_shift_fn shift[5]
-        gp_project_fn project, project_shorts
+        gp_project_fn project, project_shorts, overlap
         void to_shorts(const float* row, size_t dim, float gain, int16_t* out) noexcept nogil
         gp_rounding quantize(const float* row, size_t dim, size_t chunk, float limit,
                              uint8_t* codes) noexcept nogil
         void sieve(const uint8_t* codes, size_t count, size_t dim, size_t chunk, const float* terms,
-                   const int8_t* panel, const float* limits, uint16_t* passed) noexcept nogil
+                   const int8_t* panel, const float* limits, uint16_t* passed,
+                   float* products) noexcept nogil
+        void compare(const float* products, size_t count, const float* terms, const float* limits,
+                     uint16_t* passed) noexcept nogil
+        void leaders(const float* products, size_t count, const float* terms, const float* limits,
+                     size_t wanted, int32_t* rows) noexcept nogil
         float to_bytes(const float* row, size_t dim, int8_t* code) noexcept nogil
         void code_distances(const int8_t* query, const int8_t* codes, size_t width,
                             const int32_t* slots, size_t count, uint32_t* out) noexcept nogil

@@ -7,9 +7,7 @@ from graphprop.errors import InputError, PointError
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport isfinite, sqrt
 
-from .simd cimport (
-    GP_COSINE, GP_EUCLIDEAN, GP_F64, GP_INNER_PRODUCT, gp_exact_fn, kernels, prefetch_bytes,
-)
+from .simd cimport GP_COSINE, GP_F64, GP_INNER_PRODUCT, gp_rows, kernels
 
 # Both in the order of the enums in kernels.h.
 METRICS = ("euclidean", "cosine", "inner_product", "manhattan")
@@ -86,12 +84,14 @@ cdef class Space:
 
     def query_probes(self, vectors):
         """Return new vectors as probes."""
-        return self._prepared(np.array(vectors, np.float64, order="C"), np.full(len(vectors), -1))
+        slots = np.empty(len(vectors), np.int64)
+        slots.fill(-1)
+        return self._prepared(np.array(vectors, np.float64, order="C"), slots)
 
     def _prepared(self, vectors, slots):
         cdef Probes probes = Probes(vectors, slots)
         cdef Py_ssize_t i
-        self.check(probes, probes.slots[:0])
+        self.check(probes, None)
         with nogil:
             for i in range(probes.size if probes.dim else 0):
                 self.prepare(<double*>probes.vector(i), i)
@@ -130,7 +130,7 @@ cdef class Space:
         cdef Py_ssize_t i
         if probes.dim != self.dim:
             raise InputError(f"probes have {probes.dim} coordinates, but points have {self.dim}")
-        for i in range(slots.shape[0]):
+        for i in range(0 if slots is None else slots.shape[0]):
             if not 0 <= slots[i] < self.size:
                 raise InputError(f"slot {slots[i]} is out of range for {self.size} points")
         return 0
@@ -162,7 +162,9 @@ cdef class DenseSpace(Space):
         return DenseSpace, (self.points, self.metric, self.rows)
 
     def vectors(self, slots):
-        vectors = self.points[slots if self.rows is None else self.rows[slots]]
+        rows = slots if self.rows is None else self.rows[slots]
+        # take is several times as fast on short rows, but would first copy a strided array.
+        vectors = self.points.take(rows, 0) if self.points.flags.c_contiguous else self.points[rows]
         if not np.isfinite(vectors).all():
             slot = slots[np.isfinite(vectors).all(axis=1).argmin()]
             raise PointError("{point} holds NaN or infinity", slot)
@@ -185,20 +187,14 @@ cdef class DenseSpace(Space):
 
     cdef int distances(self, Probes probes, Py_ssize_t probe, const int64_t* slots,
                        Py_ssize_t count, double* out) except -1 nogil:
-        cdef gp_exact_fn exact = kernels().exact[self.metric_code][self.type_code]
-        cdef Py_ssize_t i
-        cdef double distance
-        for i in range(count):
-            if i + 1 < count:
-                prefetch_bytes(self.row(slots[i + 1]), min(self.row_bytes, 1024))
-            distance = exact(probes.vector(probe), self.row(slots[i]), self.dim)
-            if not isfinite(distance):
-                with gil:
-                    self.vectors([slots[i]])
-                    raise PointError("the distance to {point} overflows float64", slots[i])
-            if self.metric_code == GP_EUCLIDEAN:
-                distance = sqrt(distance)
-            elif self.metric_code == GP_COSINE:
-                distance = max(distance, 0.0)
-            out[i] = distance
-        return 0
+        cdef gp_rows rows = gp_rows(self.data, self.row_of, self.stride, self.row_bytes)
+        cdef Py_ssize_t i = 0
+        if kernels().measure[self.metric_code][self.type_code](
+            probes.vector(probe), &rows, slots, count, self.dim, out
+        ):
+            return 0
+        while i + 1 < count and isfinite(out[i]):
+            i += 1
+        with gil:
+            self.vectors([slots[i]])
+            raise PointError("the distance to {point} overflows float64", slots[i])

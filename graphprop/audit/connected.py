@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._core.oracle import Meter
-from .._typing import Seed
+from .._core.paths import components
+from .._typing import Seed, Slots
 from .._validation import as_number
 from ..graph import Graph, GraphLike, as_graph
-from ..graph.links import both_ways, link_matrix
+from ..graph.links import layers_of
 from ..results import Cost, Result, percent
 
 Adjacent = Callable[[int], Iterable[int]]
@@ -25,14 +26,21 @@ class ConnectivityCheck(Result):
     accepted: bool
     #: With every rejection, the ids of one whole component.
     witness: tuple[Any, ...] | None
+    #: True if every link was followed, so that acceptance proves the graph connected.
+    exact: bool
+    #: The new edges needed, as a share of n, above which the guarantee holds.
     epsilon: float
+    #: The least probability of rejecting such a graph.
     confidence: float
+    #: What was asked of the graph.
     cost: Cost
 
     def __str__(self) -> str:
         if self.witness is not None:
             shown = ", ".join(map(repr, self.witness[:5])) + ", ..." * (len(self.witness) > 5)
             return f"Not connected: {len(self.witness):,} points ({shown}) form a component."
+        if self.exact:
+            return f"Connected: all links were followed, in {self.cost.queries:,} reads."
         return (
             f"Accepted as connected after {self.cost.queries:,} reads. A graph that needs more "
             f"than {self.epsilon:g} n new edges is rejected at least {percent(self.confidence)} "
@@ -47,50 +55,91 @@ def check_connected(
 
     A connected graph is never rejected. One that needs more than `epsilon` * n new edges is
     rejected with probability `confidence`. On a networkx graph, the number of adjacency reads
-    does not grow with n; other sources list no in-edges, so they are first transposed.
+    does not grow with n. Other sources list no in-edges, and finding those would cost more than
+    following every link, so their verdict is exact.
+
+    Parameters
+    ----------
+    graph : Graph or object
+        Anything that `as_graph` takes without options.
+    epsilon : float
+        The new edges, as a share of n, above which the guarantee holds.
+    confidence : float
+        The least probability of rejecting such a graph.
+    rng : int or numpy.random.Generator, optional
+        Seeds the sampling.
+
+    Returns
+    -------
+    ConnectivityCheck
     """
     epsilon = as_number("epsilon", epsilon, 0, 1, ends="(]")
     confidence = as_number("confidence", confidence, 0, 1)
     graph, generator, meter = as_graph(graph), np.random.default_rng(rng), Meter()
-    adjacent, n = graph.adapter.adjacent() or _from_links(graph), len(graph)
-    # Such a graph has epsilon n / 2 components of at most 2 / epsilon vertices. The larger one
-    # is, the likelier a start falls in it, so each doubling of the limit halves the starts.
-    starts_for_singletons = -2 * math.log1p(-confidence) / epsilon
-    largest = min(2 / epsilon, graph.ids.size)
-    witness = None
-    for level in range(math.ceil(math.log2(largest)) + 1):
+    adjacent = graph.adapter.adjacent()
+    if adjacent is None:
+        apart = _smallest_component(graph, meter)
+    else:
+        apart = _sampled_component(graph, adjacent, epsilon, confidence, generator, meter)
+    witness = tuple(graph.ids.of(np.sort(apart)).tolist()) if len(apart) else None
+    exact = adjacent is None
+    return ConnectivityCheck(witness is None, witness, exact, epsilon, confidence, Cost.of(meter))
+
+
+def _smallest_component(graph: Graph, meter: Meter) -> Slots:
+    """Return its live slots, or none if it is the only one."""
+    layers, slots = layers_of(graph), graph.slots_at(np.arange(len(graph)))
+    labels, meter.neighbors = components(layers)
+    meter.degrees = sum(one.size if one.members is None else len(one.members) for one in layers)
+    labels = labels[slots]
+    if labels.min() == labels.max():
+        return slots[:0]
+    names, sizes = np.unique(labels, return_counts=True)
+    return slots.compress(labels == names[sizes.argmin()])
+
+
+def _sampled_component(
+    graph: Graph,
+    adjacent: Adjacent,
+    epsilon: float,
+    confidence: float,
+    rng: np.random.Generator,
+    meter: Meter,
+) -> Slots:
+    """Return the live slots of a small component that is not the only one, if one is found."""
+    # A far graph has epsilon n / 2 components of at most 2 / epsilon vertices. The larger one is,
+    # the likelier a start falls in it, so each doubling of the limit halves the starts.
+    starts_for_singletons, n = -2 * math.log1p(-confidence) / epsilon, len(graph)
+    levels = math.ceil(math.log2(min(2 / epsilon, graph.ids.size))) + 1
+    outgrown: set[int] = set()  # limits only fall, so what outgrew one outgrows the rest
+    for level in reversed(range(levels)):
         count = math.ceil(min(starts_for_singletons / 2 ** max(level - 1, 0), n))
-        outgrown: set[int] = set()
-        for start in graph.slots_at(generator.choice(n, count, replace=False)).tolist():
-            seen = _small_component(adjacent, start, 2**level, outgrown, meter)
-            members = np.array([one for one in seen if graph.live is None or graph.live[one]])
-            if 0 < len(members) < n:
-                witness = tuple(graph.ids.of(np.sort(members)).tolist())
-                break
-        if witness:
-            break
-    return ConnectivityCheck(witness is None, witness, epsilon, confidence, Cost.of(meter))
+        for start in graph.slots_at(rng.choice(n, count, replace=False)).tolist():
+            if start not in outgrown and (
+                seen := _small_component(adjacent, start, 2**level, outgrown, meter)
+            ):
+                members = np.array([one for one in seen if graph.live is None or graph.live[one]])
+                if len(members) < n:
+                    return members
+    return np.empty(0, np.int64)
 
 
 def _small_component(
     adjacent: Adjacent, start: int, limit: int, outgrown: set[int], meter: Meter
 ) -> set[int]:
     """Return the start's component if it has at most `limit` vertices, or else nothing."""
-    seen, queue = {start}, [start]
-    for vertex in queue:
-        meter.degrees += 1
-        for other in adjacent(vertex):
-            meter.neighbors += 1
-            if other not in seen:
-                if len(seen) == limit or other in outgrown:
-                    outgrown |= seen
-                    return set()
-                seen.add(other)
-                queue.append(other)
-    outgrown |= seen  # if it is the whole graph, no other start need search it
-    return seen
-
-
-def _from_links(graph: Graph) -> Adjacent:
-    offsets, entries = both_ways(link_matrix(graph)).to_csr()
-    return lambda slot: map(int, entries[offsets[slot] : offsets[slot + 1]])
+    seen, queue, reads = {start}, [start], 0
+    try:
+        for vertex in queue:
+            meter.degrees += 1
+            for other in adjacent(vertex):
+                reads += 1
+                if other not in seen:
+                    if len(seen) == limit or other in outgrown:
+                        return set()
+                    seen.add(other)
+                    queue.append(other)
+        return seen
+    finally:
+        meter.neighbors += reads
+        outgrown |= seen  # if it is the whole graph, no other start need search it

@@ -30,7 +30,8 @@ def graph_recall(
 
     Parameters
     ----------
-    graph : Graph, or anything that `as_graph` takes without options
+    graph : Graph or object
+        Anything that `as_graph` takes without options.
     k : int, optional
         Never counts the point itself. By default the stored width, or 10 for an index.
     samples : int, optional
@@ -42,8 +43,13 @@ def graph_recall(
     confidence : float
         The least probability that the interval holds the true recall.
     rng : int or numpy.random.Generator, optional
+        Seeds the sampling.
     n_jobs : int, optional
         Threads; by default every core. The result does not depend on it.
+
+    Returns
+    -------
+    RecallResult
     """
     rule = StoppingRule(samples, margin, threshold, confidence)
     graph = as_graph(graph)
@@ -65,10 +71,26 @@ def query_recall(
 ) -> RecallResult:
     """Estimate the recall@k that an index gives to new queries.
 
-    `queries`, of shape (m, dim), are taken as a sample of those to come, so the interval stays
-    open even when all are used. Without them, stored points stand in: an HNSW search is replayed
-    with the point hidden, and the interval allows for that method's bias. Where no such estimate
-    is honest, this raises and asks for queries. The other parameters are those of `graph_recall`.
+    Parameters
+    ----------
+    graph : Graph or object
+        An index, or anything else that can be searched.
+    k : int, default=10
+    queries : array, sparse matrix or path, optional
+        Of shape (m, dim). They are taken as a sample of those to come, so the interval stays open
+        even when all are used. Without them, stored points stand in: an HNSW search is replayed
+        with the point hidden, and the interval allows for that method's bias.
+    samples, margin, threshold, confidence, rng, n_jobs
+        As in `graph_recall`.
+
+    Returns
+    -------
+    RecallResult
+
+    Raises
+    ------
+    InputError
+        If there are no `queries`, and no estimate without them would be honest.
     """
     rule = StoppingRule(samples, margin, threshold, confidence)
     graph, generator = as_graph(graph), np.random.default_rng(rng)

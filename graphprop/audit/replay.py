@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from .._core.oracle import flatten_rows
+from .._core.ranking import outsiders
 from .._typing import Mask, Slots
 from ..errors import InputError
 from ..graph import Graph
-from .rows import Reader, Rows, is_in_row, without_self
+from .rows import Reader, Rows, without_self
 
 NEWEST_POINTS = 3000
 NEWEST_SHARE = (0.05, 0.5)
@@ -107,7 +108,8 @@ class StandIns(Reader):
         vectors: Any = self.space.vectors(slots)
         theirs = self.rank(probes, *flatten_rows(graph.search(vectors, self.k, self.n_threads)))
         ours = self.rank(probes, *flatten_rows(self._replay(slots, self.k, graph.live, False)))
-        same = is_in_row(ours.slots, theirs.slots) | (ours.distances == theirs.distances)
+        untied = np.where(ours.distances == theirs.distances, -1, ours.slots)
+        same = outsiders(theirs.slots, untied, ours.distances)[0] < 0
         # An index that rounds the query as well ranks near ties differently.
         if same.mean() < LEAST_REPLAY_AGREEMENT - 0.1 * graph.adapter.lossy:
             raise NeedsQueriesError(f"a replay does not match this {graph.backend} index's search")

@@ -19,6 +19,7 @@ class WorstRow:
 
     #: The stored point's id, or the query's row number.
     id: Any
+    #: The share of its true neighbours that it holds.
     recall: float
     #: The ids of the true neighbours that it lacks, nearest first.
     missing: tuple[Any, ...]
@@ -30,19 +31,24 @@ class RecallResult(Result):
 
     #: "graph" averages over stored points, "query" over new queries.
     kind: Literal["graph", "query"]
-    #: What was asked: "stored" points, given "queries", or stored points that stand in for
+    #: The rows are of "stored" points, given "queries", or stored points that stand in for
     #: queries, by "replay" with the point hidden or by "leave-one-out" in an index without links.
     method: Literal["stored", "queries", "replay", "leave-one-out"]
     #: True if the points were inserted sorted or drifting, which widens a replay's interval.
     drift: bool
+    #: The estimate, from 0 to 1.
     value: float
-    #: The interval, which holds the true recall with probability `confidence`.
+    #: The interval's lower end.
     low: float
+    #: The interval's upper end.
     high: float
+    #: The least probability that the interval holds the true recall.
     confidence: float
+    #: How many rows were checked.
     samples: int
     #: True if every row was checked.
     exact: bool
+    #: The recall to reach, if one was given.
     threshold: float | None
     #: Whether recall reaches `threshold`; None if that is undecided or none was given.
     passed: bool | None
@@ -51,12 +57,17 @@ class RecallResult(Result):
     distance_ratio: float | None
     #: How many sampled rows held 0, 1, ... k true neighbours.
     histogram: tuple[int, ...]
+    #: Up to ten of the sampled rows that lack the most.
     worst: tuple[WorstRow, ...]
+    #: Neighbours a row, the point itself not counted.
     k: int
+    #: The name of the metric.
     metric: str
+    #: The search settings that were in force.
     settings: dict[str, float]
     #: True if only the index's rounded or compressed vectors were at hand.
     lossy_vectors: bool
+    #: What was asked of the graph.
     cost: Cost
 
     def figure(self) -> str:

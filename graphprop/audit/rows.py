@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.oracle import Meter, flatten_rows
-from .._core.ranking import nearest_candidates
+from .._core.ranking import nearest_candidates, outsiders
 from .._core.space import Probes
-from .._typing import Floats, Mask, Slots
-from .._validation import as_queries, thread_count
+from .._typing import Floats, Slots
+from .._validation import thread_count
 from ..errors import InputError
 from ..exact import Scanner
 from ..graph import Graph
+from ..graph.points import as_queries
 from ..graph.spaces import metric_name, row_norms
 
 
@@ -25,24 +26,6 @@ class Rows:
     probes: Probes
     slots: Slots
     distances: Floats
-
-
-def is_in_row(slots: Slots, rows: Slots) -> Mask:
-    """Tell, for each entry of `slots`, whether the same row of `rows` holds it."""
-    stride = max(slots.max(initial=0), rows.max(initial=0)) + 2
-    shifts = stride * np.arange(len(rows))[:, None]
-    held, sought = (np.sort(rows) + shifts).ravel(), slots + shifts
-    found: Mask = held[np.searchsorted(held, sought).clip(max=len(held) - 1)] == sought
-    return found
-
-
-def first_where(wanted: Mask, slots: Slots, distances: Floats) -> tuple[Slots, Floats]:
-    """Move each row's wanted entries to its front, and pad the rest."""
-    order = np.argsort(~wanted, kind="stable")
-    return (
-        np.take_along_axis(np.where(wanted, slots, -1), order, axis=1),
-        np.take_along_axis(np.where(wanted, distances, np.inf), order, axis=1),
-    )
 
 
 def without_self(found: Slots, own: Slots, k: int) -> Slots:
@@ -59,6 +42,7 @@ class Reader:
     """
 
     def __init__(self, graph: Graph, k: int | None, queries: Any, n_jobs: int | None) -> None:
+        self.k = graph.resolve_k(k, for_queries=queries is not None)
         self.graph, self.space, self.meter = graph, graph.space, Meter()
         self.n_threads = thread_count(n_jobs)
         if queries is not None and not (graph.adapter.searchable and self.space.dim):
@@ -69,7 +53,6 @@ class Reader:
         self.queries = (
             None if queries is None else as_queries(queries, self.space.dim, graph.columns)
         )
-        self.k = graph.resolve_k(k, for_queries=queries is not None)
         self.size = len(graph if self.queries is None else self.queries)
         #: Where rows are read; None if they are searched for.
         self.oracle = graph.adapter.oracle if queries is None else None
@@ -149,8 +132,7 @@ class Reader:
         is set against the farthest entry, the second against the next, and so on; so a tie
         never counts, and never stands in for a closer point.
         """
-        outside = (slots >= 0) & ~is_in_row(slots, rows.slots)
-        slots, distances = first_where(outside, slots, distances)
+        slots, distances = outsiders(rows.slots, slots, distances)
         rivals, limits = rows.slots[:, ::-1], rows.distances[:, ::-1]
         if self.graph.metric != "inner_product":
             closer = distances < self._less_tolerance(limits)

@@ -20,19 +20,18 @@ class Truth:
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
-        self._row_of: dict[int, int] = {}
-        self._slots, self._distances = np.empty((0, reader.k), np.int64), np.empty((0, reader.k))
+        self._row_of = np.zeros(reader.size, np.int32)  # from 1; untouched pages cost nothing
+        self._slots, self._distances = np.empty((1, reader.k), np.int64), np.empty((1, reader.k))
 
     def of(self, subjects: Slots) -> tuple[Slots, Floats]:
-        reader, row_of = self.reader, self._row_of
-        new = np.array([one for one in subjects.tolist() if one not in row_of], np.int64)
+        reader, new = self.reader, subjects[self._row_of[subjects] == 0]
         for batch in reader.scanner.batches(len(new), reader.k):
             slots, distances = reader.nearest(reader.probes(new[batch]))
-            row_of.update((one, row) for row, one in enumerate(new[batch].tolist(), len(row_of)))
+            self._row_of[new[batch]] = len(self._slots) + np.arange(len(slots))
             self._slots = np.vstack([self._slots, slots])
             self._distances = np.vstack([self._distances, distances])
-        rows = [row_of[one] for one in subjects.tolist()]
-        return self._slots[rows], self._distances[rows]
+        rows = self._row_of[subjects]
+        return self._slots.take(rows, 0), self._distances.take(rows, 0)
 
     def recalls(self, subjects: Slots, rows: Rows) -> Floats:
         misses, _, _ = self.reader.misses(rows, *self.of(subjects))

@@ -26,17 +26,23 @@ class KnnCheck(Result):
     accepted: bool | None
     #: The proof, with every rejection.
     witness: Witness | None
+    #: "auto" or "paper".
     method: str
+    #: The share of missing edges from which the guarantee holds.
     epsilon: float
     #: The least probability of rejecting an epsilon-far graph; None with `c1` and `c2`.
     confidence: float | None
     #: How many rows were read.
     samples: int
+    #: Neighbours a row, the point itself not counted.
     k: int
+    #: The name of the metric.
     metric: str
+    #: The search settings that were in force.
     settings: dict[str, float]
     #: True if only the index's rounded or compressed vectors were at hand.
     lossy_vectors: bool
+    #: What was asked of the graph.
     cost: Cost
 
     def __str__(self) -> str:
@@ -73,13 +79,15 @@ def check_knn(
 
     Parameters
     ----------
-    graph : Graph, or anything that `as_graph` takes without options
+    graph : Graph or object
+        Anything that `as_graph` takes without options.
     k : int, optional
         Never counts the point itself. By default the stored width, or 10 for an index.
     epsilon : float
         A graph that lacks this share of its edges is rejected with probability `confidence`.
         A better graph may be rejected too, if it is not exact.
     confidence : float
+        The least probability of that rejection.
     method : {"auto", "paper"}
         "paper" is Algorithm 1 of Fichtenberger and Rohde (NeurIPS 2018). Its sample sizes nearly
         always reach n, which makes it quadratic; "auto" gives the same guarantee from
@@ -91,8 +99,13 @@ def check_knn(
     max_queries : int, optional
         Read at most this many neighbours, degrees and points.
     rng : int or numpy.random.Generator, optional
+        Seeds the sampling.
     n_jobs : int, optional
         Threads; by default every core. The result does not depend on it.
+
+    Returns
+    -------
+    KnnCheck
     """
     epsilon = as_number("epsilon", epsilon, 0, 1, ends="(]")
     confidence = as_number("confidence", confidence, 0, 1)

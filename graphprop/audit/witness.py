@@ -23,9 +23,11 @@ class Witness:
     #: A point outside the row that is strictly closer than its k-th entry.
     #: None if the row has fewer than k entries, which is proof enough.
     closer: Any
+    #: The distance from `vertex` to `closer`.
     closer_distance: float | None
     #: The row's k-th nearest entry; None, at an infinite distance, if it has fewer than k.
     neighbor: Any
+    #: The distance from `vertex` to `neighbor`.
     neighbor_distance: float
 
     def __str__(self) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._core.vote import Ballot
 from .._typing import Array, Floats, Slots
-from ..walks.costs import distance_nanoseconds
+from ..exact.costs import distance_nanoseconds
 from .adaptive import AdaptiveModel
 from .model import Request
 

@@ -1,11 +1,12 @@
-"""Fits the adaptive strategy: codes, starting vertices and links, then the beam that they need."""
+"""Fits a strategy. The adaptive one takes codes, starts and links, then the beam that they need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from .._coding import MOST_DOUBT, choose_coding
 from .._core.layer import Layer
 from .._core.relink import relink
 from .._core.space import DenseSpace, Space
@@ -14,13 +15,14 @@ from .._duplicates import merge_duplicates
 from .._typing import Array, Floats, Slots
 from ..adapter import Layers
 from ..exact import Scanner
+from ..exact.costs import scan_nanoseconds
+from ..exact.trees import may_have_tree
 from ..graph.links import both_ways
-from ..walks.coding import MOST_DOUBT, choose_coding
-from ..walks.costs import scan_nanoseconds
 from .adaptive import CODER_FIELDS, AdaptiveModel
 from .builder import Builder
 from .calibration import Calibration, choose_beam
-from .exhaustive import ExhaustiveModel
+from .exhaustive import TREE_DIMENSIONS, ExhaustiveModel
+from .layered import LayeredModel
 from .model import Model, Request, SpaceMaker, State
 from .routing import grow_router
 from .vertices import narrowed
@@ -30,6 +32,8 @@ SMALL_DATA = 4096
 SMALL_DATA_IN_PYTHON = 128
 # Nor is one built for up to this many, if scanning them takes about as long as a walk.
 CHEAP_DATA, WALK_NANOSECONDS = 10_000, 8000
+# Nor for any number, if a k-d tree is that fast.
+TREE_NANOSECONDS = 4000
 CALIBRATION_ROWS = 4000
 TRIAL_NEIGHBORS = 24
 RELINK_BEAM = 48
@@ -52,17 +56,41 @@ class Training:
         return links.layers(points, self.make_space(points), self.rng, self.request.n_threads)
 
     def exhaustive(self) -> ExhaustiveModel:
-        order = np.argsort(self.rows)[np.count_nonzero(self.rows < 0) :]
-        in_order = np.array_equal(order, np.arange(len(self.points)))
-        points = self.points if in_order else self.points[order]
+        points = self.points
+        if not np.array_equal(self.rows, np.arange(len(points))):
+            points = points[np.argsort(self.rows)[np.count_nonzero(self.rows < 0) :]]
         return ExhaustiveModel({"points": points}, self.make_space)
 
 
-def compile_adaptive(training: Training, links: Layers | Builder) -> Model:
-    """`links` are over the training points, or are yet to be built over the distinct ones."""
-    request, n_rows = training.request, len(training.ballot.labels)
-    if _is_small(training.make_space(training.points[:1]), n_rows):
+def compile_model(strategy: str, training: Training, links: Layers | Builder) -> Model:
+    """`links` are over the training points, or are yet to be built."""
+    space = training.make_space(training.points[:1])
+    adaptive = strategy == "adaptive"
+    if strategy == "exact" or (adaptive and _is_small(space, len(training.ballot.labels))):
         return training.exhaustive()
+    if adaptive and may_have_tree(space, TREE_DIMENSIONS):
+        model = training.exhaustive()
+        if model.plan(training.request.k)[1] <= TREE_NANOSECONDS * training.request.k**0.5:
+            return model
+    if isinstance(links, Builder):
+        # Rows sorted by class, or by anything else, make a poorly connected graph.
+        order = training.rng.permutation(len(training.points))
+        training = replace(training, points=training.points[order], rows=training.rows[order])
+    if adaptive:
+        return _compile_adaptive(training, links)
+    points, layers = training.points, training.layers(training.points, links)
+    return LayeredModel.of(
+        narrowed(points, None) if isinstance(space, DenseSpace) else points,
+        training.rows,
+        layers,
+        training.make_space,
+        descend=strategy == "hnsw",
+        rng=training.rng,
+    )
+
+
+def _compile_adaptive(training: Training, links: Layers | Builder) -> Model:
+    request, n_rows = training.request, len(training.ballot.labels)
     # Copies trap a walk, and crowd every other link out of their rows.
     firsts, vertex_of = merge_duplicates(training.points)
     points = training.points if len(firsts) == len(vertex_of) else training.points[firsts]

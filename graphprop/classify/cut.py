@@ -19,8 +19,9 @@ class Cut(Result):
     edges: Array
     #: The ids at either end of those edges.
     boundary: Array
+    #: The classifier's classes, in the order of `contacts`.
     classes: Array
-    #: `contacts[i, j]` counts the edges between `classes[i]` and `classes[j]`.
+    #: ``contacts[i, j]`` counts the edges between ``classes[i]`` and ``classes[j]``.
     contacts: Slots
 
     @property

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,19 +11,15 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from .._core.space import DenseSpace
 from .._core.vote import Ballot
 from .._typing import Array, Metric
 from .._validation import (
-    as_count,
-    as_number,
     as_points,
     column_names,
     is_dask,
     is_sparse,
     one_of,
     require_same_order,
-    thread_count,
 )
 from ..adapter import Layers
 from ..errors import InputError
@@ -32,32 +28,14 @@ from ..graph.rows import read_row_ids, rows_of_slots
 from ..graph.spaces import check_metric, make_space
 from . import saving
 from .builder import Builder
-from .compile import SMALL_DATA, Training, compile_adaptive
+from .compile import Training, compile_model
 from .cut import Cut, QueryPath, describe_path, find_cut, live_steps
 from .distribute import map_over_chunks
 from .exhaustive import PrecomputedModel
+from .fitted import QUERY_TYPES, Fitted, request_of
 from .hvdm import Hvdm, categorical_mask
-from .layered import LayeredModel
-from .model import Model, Request
+from .model import STRATEGIES, Model, Request
 from .plot import plot_cut
-from .vertices import narrowed
-
-STRATEGIES = ("adaptive", "nsw", "hnsw")
-QUERY_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
-
-
-@lru_cache(maxsize=256, typed=True)  # checking takes as long as classifying one query
-def _checked_request(
-    k: int, weights: str, effort: float, n_walks: int, stop_layer: int, n_threads: int
-) -> Request:
-    return Request(
-        as_count("n_neighbors", k),
-        one_of("weights", weights, ("uniform", "distance")) == "distance",
-        as_number("effort", effort, 0, 1e6, ends="(]"),
-        as_count("n_walks", n_walks),
-        as_count("stop_layer", stop_layer, 0),
-        n_threads,
-    )
 
 
 class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -67,14 +45,16 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     n_neighbors : int, default=1
         How many neighbours vote.
-    strategy : {"adaptive", "nsw", "hnsw"}, default="adaptive"
+    strategy : {"adaptive", "exact", "nsw", "hnsw"}, default="adaptive"
         "adaptive" walks on compact codes, stops once the neighbourhood agrees, and measures
-        exactly only where classes meet; where a scan is faster, as on small data, it scans.
+        exactly only where classes meet; on small data or in few dimensions, it is "exact".
+        "exact" builds no graph, and suits queries too few to repay one, as in cross-validation.
         "nsw" walks greedily from random vertices, and "hnsw" down from the entry point.
     effort : float, default=1.0
         Multiplies the beam: more agrees better with exact k-NN, less is faster. At 1, the
         adaptive beam is the one that `fit` found enough, and the other walks are greedy.
     weights : {"uniform", "distance"}, default="uniform"
+        Whether votes are equal, or weighted by the inverse of the distance.
     metric : str or callable, default="euclidean"
         "euclidean", "cosine", "inner_product", "manhattan", "precomputed", a function of two
         vectors, or "hvdm" for mixed columns with missing values.
@@ -88,6 +68,7 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     n_jobs : int, optional
         Threads; by default every core. A graph built on several need not repeat.
     random_state : int or RandomState, optional
+        Seeds the build and the starts of the walks.
     build_options : dict, optional
         Options of the backend's build, such as ``{"M": 32}``.
     categorical_features : mask, or list of column numbers or names, optional
@@ -96,7 +77,9 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Attributes
     ----------
     classes_ : array of shape (n_classes,)
+        The labels seen in `fit`, sorted.
     n_features_in_ : int
+        The number of columns seen in `fit`.
     feature_names_in_ : array of str
         Only if `X` had column names.
 
@@ -143,33 +126,41 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
+        return hasattr(self, "_fitted")
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Build the graph, and choose what the strategy leaves open."""
-        self.__dict__.pop("_model", None)  # a fit that fails leaves no mixture of old and new
+        """Build the graph, and choose what the strategy leaves open.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Dense training points; with "precomputed", their square distance matrix.
+        y : array-like of shape (n_samples,)
+            One label a row.
+
+        Returns
+        -------
+        CutClassifier
+            This classifier.
+        """
+        self.__dict__.pop("_fitted", None)  # a fit that fails leaves no mixture of old and new
         mixed = self.metric == "hvdm"
-        self._metric = self.metric if mixed else check_metric(self.metric)
+        if not mixed:
+            check_metric(self.metric)
         rough = one_of("strategy", self.strategy, STRATEGIES) == "adaptive"
         builder = Builder(self.backend, self.build_options, self.metric, rough=rough)
-        table, y = validate_data(
-            self, _as_objects(X) if mixed else X, y, **self._array_checks(finite=not mixed)
-        )
-        self._set_labels(y, None)
-        self._columns = column_names(X)
-        self._hvdm = None
+        checks = {"dtype": None if mixed else "numeric", "ensure_all_finite": not mixed}
+        table, y = validate_data(self, _as_objects(X) if mixed else X, y, **checks)
+        ballot, hvdm = self._read_labels(y), None
         if mixed:
             categorical = categorical_mask(self.categorical_features, X, table)
-            self._hvdm = Hvdm.fit(table, categorical, self._ballot.labels)
-        points = as_points(table if self._hvdm is None else self._hvdm.encode(table), "X")
+            hvdm = Hvdm.fit(table, categorical, ballot.labels)
+        points = as_points(table if hvdm is None else hvdm.encode(table), "X")
         if self.metric == "precomputed":
-            return self._use_columns(np.arange(make_space(points, "precomputed").size))
-        rng, rows = self._generator(), np.arange(len(points))
-        if not (rough and len(points) <= SMALL_DATA):
-            # Rows sorted by class, or by anything else, make a poorly connected graph.
-            rng.shuffle(rows)
-            points = points[rows]
-        return self._fit_links(points, rows, builder, rng)
+            model = self._by_columns(np.arange(make_space(points, "precomputed").size))
+        else:
+            model = self._compile(points, np.arange(len(points)), builder, ballot, hvdm)
+        return self._keep(model, ballot, None, column_names(X), hvdm)
 
     @classmethod
     def from_graph(
@@ -182,9 +173,22 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Make a fitted classifier from an existing graph or index, without rebuilding it.
 
-        Row i of `y` belongs to id i (for networkx, to ``list(G)[i]``), unless `ids` here or in
-        `as_graph` names the rows; `y` may also map ids to labels. Deleted points are walked
-        through but never vote. The metric is the graph's; `params` are the constructor's others.
+        Deleted points are walked through but never vote. The metric is the graph's.
+
+        Parameters
+        ----------
+        graph : Graph or object
+            Anything that `as_graph` takes without options, with dense points and links to walk.
+        y : array-like or mapping
+            Row i belongs to id i (for networkx, to ``list(G)[i]``), or a mapping from id to label.
+        ids : sequence or mapping, optional
+            The id of each row of `y`. By default those given to `as_graph`, if any.
+        **params
+            The constructor's parameters, except `metric`.
+
+        Returns
+        -------
+        CutClassifier
         """
         graph = as_graph(graph)
         if params.setdefault("metric", graph.metric) != graph.metric:
@@ -199,12 +203,12 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = np.arange(space.size) if rows is None else rows
         slots = graph.slots_at(np.arange(len(graph)))
         slots = slots[np.argsort(rows[slots])]  # ties go to the earlier label, as in `fit`
-        self._set_labels(y[rows[slots]], graph.ids.of(slots))
-        self._metric, self._hvdm, self.n_features_in_ = graph.metric, None, space.dim
-        self._columns = graph.columns
+        ballot, names = self._read_labels(y[rows[slots]]), graph.ids.of(slots)
+        kept = ballot, None if np.array_equal(names, np.arange(len(slots))) else names
         if graph.metric == "precomputed":
             self.n_features_in_ = len(y)
-            return self._use_columns(rows[slots])
+            return self._keep(self._by_columns(rows[slots]), *kept, graph.columns, None)
+        self.n_features_in_ = space.dim
         with graph.naming_points():
             points = space.vectors(np.arange(space.size))
         if is_sparse(points):
@@ -214,44 +218,85 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"this {graph.backend} graph has no {lacking}; use fit instead")
         training_rows = np.full(space.size, -1)
         training_rows[slots] = np.arange(len(slots))
-        return self._fit_links(points, training_rows, graph.layers, self._generator())
+        model = self._compile(points, training_rows, graph.layers, ballot, None)
+        return self._keep(model, *kept, graph.columns, None)
 
     def predict(self, X: Any) -> Array:
-        """Return each row's class, lazily for a Dask array. Safe to call from several threads."""
-        if is_dask(X):
-            return self._lazily(X, shares=False)
-        winners = self._vote(X, shares=False)
-        classes: Array = self.classes_[winners]
-        return classes
+        """Return each row's class, lazily for a Dask array. Safe to call from several threads.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries; with "precomputed", their distances to the training rows.
+
+        Returns
+        -------
+        array of shape (n_queries,)
+        """
+        return self._vote(X, False)
 
     def predict_proba(self, X: Any) -> Array:
-        """Return each class's share of the vote, in the order of `classes_`."""
-        return self._lazily(X, shares=True) if is_dask(X) else self._vote(X, shares=True)
+        """Return each class's share of the vote, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries; with "precomputed", their distances to the training rows.
+
+        Returns
+        -------
+        array of shape (n_queries, n_classes)
+        """
+        return self._vote(X, True)
 
     def cut(self) -> Cut:
-        """Return the edges of the classifier's graph that join different classes."""
+        """Return the edges of the classifier's graph that join different classes.
+
+        Returns
+        -------
+        Cut
+        """
         check_is_fitted(self)
-        return find_cut(self._model.links(), self._ballot.labels, self.classes_, self._row_ids())
+        fitted = self._fitted
+        return find_cut(fitted.model.links(), fitted.ballot.labels, self.classes_, fitted.row_ids())
 
     def path(self, query: Any) -> QueryPath:
-        """Return one query's walk (the first, if several vote) and where it crosses the cut."""
-        encoded, links = self._one_query(query), self._model.links()
-        rows = links.rows[live_steps(self._model.trail(encoded, self._request()), links)]
-        return describe_path(rows, self._ballot.labels, self.classes_, self._row_ids())
+        """Return one query's walk (the first, if several vote) and where it crosses the cut.
+
+        Parameters
+        ----------
+        query : array-like of shape (n_features,)
+
+        Returns
+        -------
+        QueryPath
+        """
+        encoded, fitted = self._one_query(query), self._fitted
+        links = fitted.model.links()
+        rows = links.rows[live_steps(fitted.model.trail(encoded, self._request()), links)]
+        return describe_path(rows, fitted.ballot.labels, self.classes_, fitted.row_ids())
 
     def plot(self, query: Any = None, *, ax: Any = None) -> Any:
-        """Draw the graph, the cut and a query's path for 2-D data; return the matplotlib axes."""
+        """Draw the graph, the cut and a query's path for 2-D data; return the matplotlib axes.
+
+        Parameters
+        ----------
+        query : array-like of shape (2,), optional
+            The query whose path to draw.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+        """
         check_is_fitted(self)
-        links, steps = self._model.links(), []
+        links, steps = self._fitted.model.links(), []
         if query is not None:
             query = self._one_query(query)
-            steps = live_steps(self._model.trail(query, self._request()), links)
-        return plot_cut(links, self._ballot.labels, self.classes_, query, steps, ax)
+            steps = live_steps(self._fitted.model.trail(query, self._request()), links)
+        return plot_cut(links, self._fitted.ballot.labels, self.classes_, query, steps, ax)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted classifier to one file, atomically and without pickle."""
         check_is_fitted(self)
-        saving.save(self, path)
+        saving.save(path, self.get_params(deep=False), self._fitted)
 
     @classmethod
     def load(
@@ -259,83 +304,72 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """Read a saved classifier.
 
-        With `mmap`, points stay on disk until a query needs them, and their checksum is not
-        verified. A callable `metric` is not stored, so it must be given again.
-        """
-        classifier: Self = saving.load(cls, path, mmap, metric)
-        return classifier
+        Parameters
+        ----------
+        path : str or path-like
+            A file that `save` wrote.
+        mmap : bool
+            Leave the points on disk until a query needs them. Their checksum is then not verified.
+        metric : callable, optional
+            A callable metric is not stored, so it must be given again.
 
-    def _set_labels(self, y: Array, ids: Array | None) -> None:
+        Returns
+        -------
+        CutClassifier
+        """
+        params, fitted = saving.load(path, mmap, metric)
+        self = cls(**params)
+        self._fitted, self.classes_, self.n_features_in_ = fitted, fitted.classes, fitted.n_features
+        if fitted.feature_names is not None:
+            self.feature_names_in_ = fitted.feature_names
+        return self
+
+    def _read_labels(self, y: Array) -> Ballot:
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        self._ballot = Ballot(labels.astype(np.int32), len(self.classes_))
-        self._ids = None if ids is None or np.array_equal(ids, np.arange(len(y))) else ids
-
-    def _row_ids(self) -> Array:
-        return np.arange(len(self._ballot.labels)) if self._ids is None else self._ids
+        return Ballot(labels.astype(np.int32), len(self.classes_))
 
     def _generator(self) -> np.random.Generator:
         if isinstance(self.random_state, (int, np.integer, np.random.Generator)):
             return np.random.default_rng(self.random_state)
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
-    def _use_columns(self, columns: Array) -> Self:
-        self._request()
-        self._model: Model = PrecomputedModel({"columns": columns}, partial(make_space, metric=""))
-        return self
+    def _by_columns(self, columns: Array) -> Model:
+        request_of(vars(self), self.metric)
+        return PrecomputedModel({"columns": columns}, partial(make_space, metric=""))
 
-    def _fit_links(
-        self, points: Array, rows: Array, links: Layers | Builder, rng: np.random.Generator
+    def _compile(
+        self, points: Array, rows: Array, links: Layers | Builder, ballot: Ballot, hvdm: Hvdm | None
+    ) -> Model:
+        maker = hvdm.space if hvdm else partial(make_space, metric=self.metric)
+        request = request_of(vars(self), self.metric)
+        training = Training(points, rows, ballot, maker, request, self._generator())
+        return compile_model(self.strategy, training, links)
+
+    def _keep(
+        self,
+        model: Model,
+        ballot: Ballot,
+        ids: Array | None,
+        columns: list[str] | None,
+        hvdm: Hvdm | None,
     ) -> Self:
-        maker = self._hvdm.space if self._hvdm else partial(make_space, metric=self._metric)
-        training = Training(points, rows, self._ballot, maker, self._request(), rng)
-        if self.strategy == "adaptive":
-            self._model = compile_adaptive(training, links)
-            return self
-        layers = training.layers(points, links)
-        if isinstance(maker(points[:1]), DenseSpace):
-            points = narrowed(points, None)
-        descend = self.strategy == "hnsw"
-        self._model = LayeredModel.of(points, rows, layers, maker, descend=descend, rng=rng)
+        width, names = self.n_features_in_, getattr(self, "feature_names_in_", None)
+        self._fitted: Fitted = Fitted(
+            model, self.metric, self.classes_, ballot, width, ids, columns, names, hvdm
+        )
         return self
 
     def _request(self) -> Request:
-        request = _checked_request(
-            self.n_neighbors,
-            self.weights,
-            self.effort,
-            self.n_walks,
-            self.stop_layer,
-            thread_count(self.n_jobs),
-        )
-        if request.weighted and self._metric == "inner_product":
-            raise InputError('weights="distance" needs distances that cannot be negative')
-        return request
-
-    def _array_checks(self, *, finite: bool) -> dict[str, Any]:
-        return {"dtype": None if self._metric == "hvdm" else "numeric", "ensure_all_finite": finite}
+        return request_of(vars(self), self._fitted.metric)
 
     def _queries(self, X: Any) -> Array:
-        """Return float rows. The core finds NaN as it reads them."""
-        if (
-            type(X) is np.ndarray
-            and X.ndim == 2
-            and X.dtype in QUERY_TYPES
-            and X.shape[1] == getattr(self, "n_features_in_", None)
-            and X.flags.c_contiguous
-            and X.flags.aligned
-            and X.size
-            and "_model" in (fitted := vars(self))
-            and "feature_names_in_" not in fitted
-            and self._hvdm is None
-        ):
-            return X  # scikit-learn's checks would take several times as long as the walk
         check_is_fitted(self)
-        X = X if self._hvdm is None else _as_objects(X)
-        table = validate_data(self, X, reset=False, **self._array_checks(finite=False))
-        require_same_order(self._columns, X)
-        queries = as_points(table if self._hvdm is None else self._hvdm.encode(table), "X")
-        return queries if queries.dtype in QUERY_TYPES else queries.astype(np.float32)
+        mixed = self._fitted.hvdm is not None
+        checks = {"dtype": None if mixed else "numeric", "ensure_all_finite": False}
+        table = validate_data(self, _as_objects(X) if mixed else X, reset=False, **checks)
+        require_same_order(self._fitted.columns, X)
+        return self._fitted.queries(table)
 
     def _one_query(self, query: Any) -> Array:
         queries = self._queries(query if np.ndim(query) == 2 else [query])
@@ -343,20 +377,28 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"give one query, not {len(queries)}")
         return queries
 
-    def _lazily(self, X: Any, *, shares: bool) -> Array:
-        check_is_fitted(self)
-        self._request()
-        votes: Array = map_over_chunks(self, X, shares=shares)
-        return votes
-
-    def _vote(self, X: Any, *, shares: bool) -> Array:
-        queries, request = self._queries(X), self._request()
-        if request.k > len(self._ballot.labels):
-            raise InputError(
-                f"n_neighbors={request.k} is more than the {len(self._ballot.labels)} training rows"
-            )
-        rows, distances = self._model.neighbors(queries, request)
-        return self._ballot.count(rows, distances, request.weighted, shares)
+    def _vote(self, X: Any, shares: bool) -> Array:
+        params = vars(self)
+        fitted: Fitted | None = params.get("_fitted")
+        if (  # scikit-learn's checks would take several times as long as the walk
+            fitted is not None
+            and type(X) is np.ndarray
+            and X.ndim == 2
+            and X.dtype in QUERY_TYPES
+            and X.shape[1] == fitted.n_features
+            and X.flags.c_contiguous
+            and X.flags.aligned
+            and X.size
+            and fitted.feature_names is None
+            and fitted.hvdm is None
+        ):
+            return fitted.vote(X, request_of(params, fitted.metric), shares)
+        if is_dask(X):
+            check_is_fitted(self)
+            lazy: Array = map_over_chunks(self._fitted, X, self._request(), shares)
+            return lazy
+        queries = self._queries(X)
+        return self._fitted.vote(queries, self._request(), shares)
 
 
 def _as_objects(X: Any) -> Any:

@@ -1,25 +1,24 @@
 """Exact search, for data on which no walk is faster: the scan, or in few dimensions a k-d tree."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from .._core.layer import Layer
-from .._core.space import DenseSpace
+from .._core.tree import Tree
 from .._typing import Array, Floats, Slots
 from .._validation import require_finite
 from ..adapter import Layers
 from ..errors import InputError
-from ..exact import Scanner
+from ..exact import Scanner, trees
+from ..exact.costs import scan_nanoseconds
 from ..exact.neighbors import search_all, smallest
 from ..graph.nsw import nsw_links
 from .layered import LayeredModel
 from .model import Links, Model, Request, SpaceMaker, State
 
-MINKOWSKI_POWERS = {"euclidean": 2, "manhattan": 1}
-FEWEST_TREE_QUERIES = 256
+# In more dimensions a tree seldom helps, so the scanner tries one only for many queries.
+TREE_DIMENSIONS = 16
 
 
 class ExhaustiveModel(Model):
@@ -29,31 +28,23 @@ class ExhaustiveModel(Model):
         super().__init__(state, make_space)
         self.space = make_space(state["points"])
         self._scanners: dict[int, Scanner] = {}
+        self._plan: tuple[Tree | None, float] | None = None
+
+    def plan(self, k: int) -> tuple[Tree | None, float]:
+        """Return the tree, if one beats the scan, and the nanoseconds that a query takes."""
+        if self._plan is None:
+            self._plan = None, scan_nanoseconds(self.space, self.space.size)
+            if trees.may_have_tree(self.space, TREE_DIMENSIONS):
+                self._plan = trees.tried_tree(self.space, None, None, k)
+        return self._plan
 
     def neighbors(self, queries: Array, request: Request) -> tuple[Slots, Floats]:
-        if len(queries) < FEWEST_TREE_QUERIES or self._tree is None:
-            return self._scan(queries, request)
-        k, power = request.k, MINKOWSKI_POWERS[getattr(self.space, "metric", "")]
-        workers = request.n_threads if len(queries) >= 16 * FEWEST_TREE_QUERIES else 1
-        require_finite(queries, "queries")
-        distances, rows = self._tree.query(queries, k + 1, p=power, workers=workers)
-        # The tree breaks ties in its own way, so the scan settles those for the last place.
-        tied = ~(distances[:, k] > distances[:, k - 1] * (1 + 1e-12))
-        rows, distances = rows[:, :k], distances[:, :k]
-        rows[tied], distances[tied] = self._scan(queries[tied], request)
-        return rows, distances
-
-    def _scan(self, queries: Array, request: Request) -> tuple[Slots, Floats]:
-        if request.n_threads not in self._scanners:  # a scanner remembers its planning
-            self._scanners[request.n_threads] = Scanner(self.space, None, request.n_threads)
-        return search_all(self._scanners[request.n_threads], queries, request.k)
-
-    @cached_property
-    def _tree(self) -> Any:
-        space = self.space
-        if isinstance(space, DenseSpace) and space.metric in MINKOWSKI_POWERS and space.dim <= 4:
-            return KDTree(space.points, balanced_tree=False)
-        return None
+        k, n_threads = request.k, request.n_threads
+        if (tree := self.plan(k)[0]) is not None:
+            return tree.nearest(self.space.query_probes(queries), k, None, n_threads)[:2]
+        if n_threads not in self._scanners:  # a scanner remembers its planning
+            self._scanners[n_threads] = Scanner(self.space, None, n_threads)
+        return search_all(self._scanners[n_threads], queries, k)
 
     @cached_property
     def _walkable(self) -> LayeredModel:

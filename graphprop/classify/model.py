@@ -7,6 +7,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 from .._core.space import Space
 from .._typing import Array, Floats, Slots
 
+STRATEGIES = ("adaptive", "exact", "nsw", "hnsw")
+
 #: A flat mapping of arrays and JSON values, from which a model is rebuilt.
 State: TypeAlias = dict[str, Any]
 #: Puts points under the classifier's metric.

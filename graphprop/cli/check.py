@@ -81,7 +81,7 @@ def audit_lines(graph: Graph, result: Audit) -> list[str]:
     return [f"{label:18}{text}" for label, text in lines]
 
 
-@click.command(cls=WritingCommand)
+@click.command(cls=WritingCommand, short_help="Measure recall, and gate on it.")
 @options.graph_argument
 @options.queries_option
 @options.k_option
@@ -102,7 +102,7 @@ def check(
     html: Path | None,
     as_json: bool,
 ) -> None:
-    """Measure the recall of SOURCE: a saved index, or a .npy file of neighbour ids.
+    """Measure the recall of SOURCE: a saved index, or a file of neighbour ids.
 
     Exits with 0 if it passed or no gate was given, 1 if it failed, 2 for bad input,
     and 3 if recall is too close to --min-recall to decide.

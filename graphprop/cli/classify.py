@@ -12,7 +12,8 @@ from .. import formats
 from .._core.space import METRICS
 from .._files import atomic_path, refuse_to_overwrite
 from .._typing import Array
-from .._validation import as_points
+from .._validation import as_points, require_same_order
+from ..classify.model import STRATEGIES
 from ..errors import InputError
 from ..graph import as_graph
 from . import options
@@ -23,7 +24,7 @@ effort_option = click.option(
 )
 
 
-@click.command()
+@click.command(short_help="Fit a classifier, and save it.")
 @click.argument("source", type=options.FILE)
 @click.argument("labels", type=options.FILE)
 @click.option("-o", "--output", type=options.FILE, required=True, help="The model file to write.")
@@ -36,7 +37,9 @@ effort_option = click.option(
 @click.option("-k", "n_neighbors", type=int, help="How many neighbours vote. [default: 1]")
 @click.option("--weights", type=click.Choice(["uniform", "distance"]), help="[default: uniform]")
 @click.option(
-    "--strategy", type=click.Choice(["adaptive", "nsw", "hnsw"]), help="[default: adaptive]"
+    "--strategy",
+    type=click.Choice(STRATEGIES),
+    help="[default: adaptive]",
 )
 @click.option("--backend", help="What builds the graph. [default: auto]")
 @effort_option
@@ -106,22 +109,24 @@ def predict(
     as_json: bool,
 ) -> None:
     """Print the class of each vector in QUERIES, one a line."""
-    from ..classify import CutClassifier
+    from ..classify import distribute, fitted, saving
 
     if output is not None:
         refuse_to_overwrite(output, model, queries, labels)
-    classifier = CutClassifier.load(model, mmap=mmap)
+    params, classifier = saving.load(model, mmap, None)
+    given = {} if effort is None else {"effort": effort}
+    request = fitted.request_of(params | given, classifier.metric)
     X = _dense(options.read_queries(queries, queries_key), queries)
+    require_same_order(classifier.columns, X)
     truth = None if labels is None else _read_labels(labels, labels_key, len(X))
-    if scheduler is not None:
+    if scheduler is None:
+        votes = classifier.vote(classifier.queries(X), request, proba)
+    else:
         options.connect(scheduler)
-        X = options.as_dask_array(X)
-    if effort is not None:
-        classifier.set_params(effort=effort)
-    with options.scikit_learn_errors():
-        votes = np.asarray(classifier.predict_proba(X) if proba else classifier.predict(X))
+        lazy = distribute.map_over_chunks(classifier, options.as_dask_array(X), request, proba)
+        votes = np.asarray(lazy)
     shares = votes if proba else None
-    found = classifier.classes_[votes.argmax(axis=1)] if proba else votes
+    found = classifier.classes[votes.argmax(axis=1)] if proba else votes
     accuracy = None if truth is None else _accuracy(found, truth)
 
     if output is not None:
@@ -132,12 +137,12 @@ def predict(
                     np.save(binary, array, allow_pickle=False)
             else:
                 with draft.open("w", newline="", encoding="utf-8") as text:
-                    _write_csv(text, found, shares, classifier.classes_)
+                    _write_csv(text, found, shares, classifier.classes)
     if as_json:
-        report = {"classes": classifier.classes_, "labels": found, "probabilities": shares}
+        report = {"classes": classifier.classes, "labels": found, "probabilities": shares}
         options.echo_json({**report, "accuracy": accuracy})
     elif output is None:
-        _write_csv(sys.stdout, found, shares, classifier.classes_)
+        _write_csv(sys.stdout, found, shares, classifier.classes)
     if accuracy is not None and not as_json:
         click.echo(f"Accuracy {accuracy:.4f} on {len(found):,} queries.", err=True)
 

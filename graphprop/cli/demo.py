@@ -9,7 +9,7 @@ from .check import audit, audit_lines
 HELD_OUT = 300
 
 
-@click.command()
+@click.command(short_help="Build two small indexes, and audit them.")
 def demo() -> None:
     """Build two hnswlib indexes of scikit-learn's digits, and audit them."""
     from sklearn.datasets import load_digits

@@ -56,7 +56,7 @@ def diagnose(
         click.echo(f"{_wrapped(finding.summary, '   ')}\n{_wrapped(finding.advice, '   ')}")
 
 
-@click.command(cls=WritingCommand)
+@click.command(cls=WritingCommand, short_help="Find the cheapest setting for a recall.")
 @options.graph_argument
 @options.queries_option
 @options.k_option

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array, Floats, Metric, Slots
-from .._validation import as_count, as_queries, thread_count
+from .._validation import as_count, thread_count
 from ..errors import InputError
 from ..formats import read_vectors, recorded_metric
-from ..graph.points import hold_points
+from ..graph.points import as_queries, hold_points
 from ..graph.spaces import check_metric, make_space
 from .scanner import Scanner
 
@@ -26,16 +26,20 @@ def exact_neighbors(
         None asks for the neighbours of every point, itself left out. With
         ``metric="precomputed"``, each query is its row of distances to the n points.
     k : int
+        How many neighbours a query gets.
     metric : str or callable, optional
         Euclidean, unless `points` is a file that records another.
+    n_jobs : int, optional
+        Threads; by default every core. The result does not depend on it.
 
     Returns
     -------
     ids : array of shape (m, k)
         Rows of `points`, nearest first. Ties break by id.
     distances : array of shape (m, k)
+        In float64. Euclidean distances are not squared.
     """
-    if isinstance(points, (str, os.PathLike)):
+    if type(points) is not np.ndarray and isinstance(points, (str, os.PathLike)):
         metric = metric or recorded_metric(points)
         points = read_vectors(points, option="graphprop.formats.read_vectors(key=)")
     space = make_space(hold_points(points), check_metric("euclidean" if metric is None else metric))
@@ -52,14 +56,17 @@ def exact_neighbors(
 def search_all(scanner: Scanner, queries: Array | None, k: int) -> tuple[Slots, Floats]:
     """Scan for any number of checked queries; None stands for the stored points."""
     space = scanner.space
-    count = space.size if queries is None else len(queries)
-    ids, distances = np.empty((count, k), np.int64), np.empty((count, k))
-    for batch in scanner.batches(count, k):
+    if queries is not None and scanner.is_brief(len(queries)):
+        return scanner.nearest(space.query_probes(queries), k)
+    order = scanner.nearby_order(k) if queries is None else np.arange(len(queries))
+    ids, distances = np.empty((len(order), k), np.int64), np.empty((len(order), k))
+    for batch in scanner.batches(len(order), k):
         if queries is None:
-            probes = space.probes(np.arange(batch.start, batch.stop))
+            ids[order[batch]], distances[order[batch]] = scanner.nearest(
+                space.probes(order[batch]), k
+            )
         else:
-            probes = space.query_probes(queries[batch])
-        ids[batch], distances[batch] = scanner.nearest(probes, k)
+            ids[batch], distances[batch] = scanner.nearest(space.query_probes(queries[batch]), k)
     return ids, distances
 
 

@@ -9,15 +9,17 @@ import numpy as np
 from .._core.scan import Scan
 from .._core.space import DenseSpace, Probes, Space
 from .._core.sparse import SparseSpace
+from .._core.tree import Tree
 from .._progress import report
 from .._typing import Array, Floats, Slots
 from ..graph.chunked_space import ChunkedSpace, Nearest, merge_nearest, nothing_found
 from ..graph.spaces import MappedSpace
-from . import frame
+from . import frame, trees
 
 BATCH_BYTES = 64 * 2**20
 MAX_BATCH_PROBES = 8192
 FEWEST_SIEVED_PROBES = 4  # fewer do not repay the rounding of every row
+FEWEST_SIEVED_TERMS = 1_500_000  # nor do fewer repay the planning
 CHUNK_ROWS = 2**16
 FIRST_CHUNK_ROWS = 2**11
 READ_AHEAD_BYTES = 16 * 2**20
@@ -30,11 +32,14 @@ class Scanner:
         self.space, self.targets, self.n_threads = space, targets, n_threads
         self.size = space.size if targets is None else len(targets)
         self._basis: Array | None = None
-        self._basis_sought = False
+        self._tree: Tree | None = None
+        self._basis_sought = self._tree_sought = False
+        self._probes_foreseen = 0
 
     def batches(self, count: int, k: int) -> Iterator[slice]:
         """Split `count` probes into batches that `nearest` can take within its memory."""
         space, width = self.space, self.space.dim
+        self._probes_foreseen += count
         if isinstance(space, SparseSpace):
             width = 3 * space.points.nnz // len(space.points)
         bytes_a_probe = 24 * width + 16 * k * (self.n_threads + 8)
@@ -45,8 +50,33 @@ class Scanner:
 
     def nearest(self, probes: Probes, k: int, radii: Floats | None = None) -> tuple[Slots, Floats]:
         """Return each probe's k nearest targets, strictly within its radius and not itself."""
-        radii = np.full(len(probes), np.inf) if radii is None else radii
+        if self.is_brief(len(probes)):
+            scan = Scan(self.space, self.targets, probes, k, radii, None, self.n_threads)
+            scan.feed(0, self.size)
+            return scan.nearest()
+        if (tree := self._tree_for(probes, k)) is not None:
+            return tree.nearest(probes, k, radii, self.n_threads)[:2]
         return next(self._scan(probes, k, radii, [self.size]))
+
+    def is_brief(self, n_probes: int) -> bool:
+        """Tell whether measuring every pair takes less time than any planning would."""
+        terms = n_probes * self.size * (self.space.dim + 24)
+        return terms < FEWEST_SIEVED_TERMS and type(self.space) is DenseSpace
+
+    def nearby_order(self, k: int) -> Slots:
+        """Return the targets, with near ones together if a tree will serve them all as probes."""
+        slots = self._slots(np.arange(self.size))
+        self._probes_foreseen += self.size
+        tree = self._tree_for(None, k)
+        return slots if tree is None else tree.order
+
+    def _tree_for(self, probes: Probes | None, k: int) -> Tree | None:
+        in_memory = type(self.space) is DenseSpace
+        if in_memory and not self._tree_sought:
+            self._tree_sought = trees.tree_may_pay(self.space, self._probes_foreseen, self.size)
+            if self._tree_sought:
+                self._tree = trees.tried_tree(self.space, self.targets, probes, k)[0]
+        return self._tree
 
     def nearest_so_far(
         self, probes: Probes, k: int, radii: Floats
@@ -59,9 +89,11 @@ class Scanner:
         for read, found in zip(stops, self._scan(probes, k, radii, stops), strict=True):
             yield read, *found
 
-    def _scan(self, probes: Probes, k: int, radii: Floats, stops: list[int]) -> Iterator[Nearest]:
+    def _scan(
+        self, probes: Probes, k: int, radii: Floats | None, stops: list[int]
+    ) -> Iterator[Nearest]:
         """Make one pass over the targets, and yield the result on reaching each stop."""
-        space, radii, spans = self.space, np.ascontiguousarray(radii), pairwise([0, *stops])
+        space, spans = self.space, pairwise([0, *stops])
         if isinstance(space, MappedSpace) and space.rows is not None:
             space = space.in_file_order
         if not isinstance(space, ChunkedSpace):
@@ -71,6 +103,7 @@ class Scanner:
                 yield scan.nearest()
             return
         found = nothing_found(len(probes), k)
+        radii = found[1][:, 0] if radii is None else radii
         for start, stop in spans:
             slots = range(start, stop) if self.targets is None else self.targets[start:stop]
             jobs = [(piece, _scan_chunk) for piece in space.pieces(slots)]
@@ -88,7 +121,7 @@ class Scanner:
                 ahead = min(last + step, stop)
                 space.will_read(self._slots(np.arange(announced, ahead)))
                 announced = ahead
-            scan.feed(self._slots(np.arange(first, last)))
+            scan.feed(first, last)
             report("scanning", last, self.size)
 
     def _slots(self, positions: Slots) -> Slots:
@@ -111,24 +144,26 @@ class Scanner:
     def _frame(self) -> tuple[Floats, float]:
         return frame.centre_and_scale(self._sample(frame.CENTRE_ROWS).astype(np.float64))
 
-    def _start(self, probes: Probes, k: int, radii: Floats) -> Scan:
+    def _start(self, probes: Probes, k: int, radii: Floats | None) -> Scan:
         space = self.space
         if not isinstance(space, DenseSpace) or len(probes) < FEWEST_SIEVED_PROBES:
-            return Scan(space, probes, k, radii, None, self.n_threads)
+            return Scan(space, self.targets, probes, k, radii, None, self.n_threads)
         basis = None
         if frame.basis_may_pay(space, len(probes), self.size):
             if not self._basis_sought:
                 self._basis_sought = True
+                reach = np.full(len(probes), np.inf) if radii is None else radii
                 self._basis = frame.choose_basis(
                     self._sample(frame.BASIS_ROWS + frame.TRIAL_ROWS),
                     probes,
-                    np.sqrt(2 * radii.clip(min=0)) if space.metric == "cosine" else radii,
+                    np.sqrt(2 * reach.clip(min=0)) if space.metric == "cosine" else reach,
                     self._frame,
                     self.n_threads,
                 )
             basis = self._basis
-        return Scan(space, probes, k, radii, (*self._frame, basis), self.n_threads)
+        return Scan(space, self.targets, probes, k, radii, (*self._frame, basis), self.n_threads)
 
 
 def _scan_chunk(space: Space, probes: Probes, k: int, radii: Floats, n_threads: int) -> Nearest:
-    return Scanner(space, None, n_threads).nearest(probes, k, radii)
+    known = radii if np.isfinite(radii).any() else None
+    return Scanner(space, None, n_threads).nearest(probes, k, known)

@@ -15,7 +15,7 @@ from .._progress import short_steps
 from .._typing import Array, Mask, Metric, Settings, Slots
 from .._validation import as_count, as_points
 from ..adapter import Adapter, IdMap, Layers
-from ..errors import InputError, PointError
+from ..errors import InputError, InputTypeError, PointError
 from .spaces import make_space, metric_name
 
 DEFAULT_INDEX_K = 10
@@ -24,6 +24,8 @@ DEFAULT_INDEX_K = 10
 class Graph:
     """A graph or index with its points and metric. Make one with `as_graph` or `build`.
 
+    ``len(graph)`` is the number of live, allowed points.
+
     Attributes
     ----------
     source : object
@@ -31,6 +33,7 @@ class Graph:
     backend : str
         The name of the adapter that reads it.
     metric : str or callable
+        The metric that it is judged by.
     settings : mapping
         The search settings in force.
     """
@@ -159,6 +162,8 @@ class Graph:
     def resolve_k(self, k: int | None, *, for_queries: bool = False) -> int:
         """Return k, or its default, once it is known to fit the graph."""
         oracle = None if for_queries else self.adapter.oracle
+        if hasattr(k, "__len__") and not isinstance(k, str):
+            raise InputTypeError("k must be an integer; points go to as_graph(source, points)")
         if k is None:
             k = DEFAULT_INDEX_K if oracle is None else self.adapter.k or self._stored_k()
         k, most = as_count("k", k), len(self) - (not for_queries)
@@ -186,7 +191,9 @@ class Graph:
         # Duplicates can push a point out of its own row, which leaves that row one longer.
         oracle = self.adapter.oracle
         fixed_width = isinstance(oracle, ArrayOracle) and oracle.fixed_width
-        k = longest if not fixed_width and 2 * counts[longest] >= counts.sum() else shortest
+        # But a few rows that list themselves are mistakes, and must not excuse the last column.
+        usual = 0.99 if fixed_width else 0.5
+        k = longest if counts[longest] >= usual * counts.sum() else shortest
         if k == 0:
             raise InputError(f"rows hold from 0 to {longest} neighbours, so say which k to check")
         return k

@@ -1,4 +1,4 @@
-"""A graph's links as a sparse matrix, for SciPy's graph algorithms."""
+"""A graph's links, and their conversion to and from SciPy's matrices."""
 
 from typing import Any
 
@@ -24,18 +24,7 @@ def both_ways(matrix: Any) -> Layer:
     return Layer.from_csr(matrix.indptr, matrix.indices)
 
 
-def link_matrix(graph: Graph) -> Any:
-    """Return the links of every layer together."""
+def layers_of(graph: Graph) -> tuple[Layer, ...]:
     if graph.layers is None:
         raise InputError(f"this {graph.backend} index has no links")
-    bottom, *upper = map(layer_matrix, graph.layers.layers)
-    return bottom + sum(upper[1:], upper[0]) if upper else bottom
-
-
-def reached_from(matrix: Any, start: int) -> Any:
-    """Return a mask of the vertices that a path from `start` reaches."""
-    from scipy.sparse.csgraph import breadth_first_order
-
-    reached = np.zeros(matrix.shape[0], bool)
-    reached[breadth_first_order(matrix, start, return_predecessors=False)] = True
-    return reached
+    return graph.layers.layers

@@ -1,14 +1,24 @@
-"""Decides how points are held: as an array, as sparse rows, or in chunks."""
+"""Decides how points and queries are held: as an array, as sparse rows, or in chunks."""
 
 import math
+import os
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._core.paging import LARGE_BYTES, is_mapped
-from .._validation import as_points, is_dask, is_readable_in_place, is_sparse
+from .._typing import Array
+from .._validation import (
+    as_points,
+    is_dask,
+    is_readable_in_place,
+    is_sparse,
+    require_finite,
+    require_same_order,
+)
 from ..adapter import comes_from
 from ..errors import InputError
+from ..formats import read_vectors
 from .chunks import Chunks
 from .cluster import DaskChunks
 
@@ -26,6 +36,8 @@ def is_on_disk(array: Any) -> bool:
 
 def hold_points(value: Any) -> Points:
     """Check points of any kind that `make_space` takes."""
+    if type(value) is np.ndarray and value.nbytes <= LARGE_BYTES:
+        return as_points(value)
     if isinstance(value, Chunks):
         return value
     if is_sparse(value):
@@ -42,3 +54,20 @@ def hold_points(value: Any) -> Points:
     if isinstance(value, np.ndarray) and is_readable_in_place(value):
         return np.asarray(value)
     return Chunks(value)
+
+
+def as_queries(value: Any, dim: int, columns: list[str] | None = None) -> Array:
+    """Return checked queries, from an array, a sparse matrix or a file."""
+    if type(value) is not np.ndarray and isinstance(value, (str, os.PathLike)):
+        value = read_vectors(value, queries=True, option="graphprop.formats.read_vectors(key=)")
+    require_same_order(columns, value)
+    queries: Array
+    if is_sparse(value):
+        from .._sparse import as_sparse_vectors
+
+        queries = as_sparse_vectors(value, "queries")
+    else:
+        queries = as_points(value, "queries")
+    if queries.shape[1] != dim:
+        raise InputError(f"queries have {queries.shape[1]} columns, but the points have {dim}")
+    return require_finite(queries, "queries")

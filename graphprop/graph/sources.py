@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._core.oracle import Meter
 from .._core.sparse import check_structure
-from .._typing import Array, Mask
+from .._typing import Array, Floats, Mask
 from ..adapter import Adapter, ArrayOracle, IdMap, Oracle, Settings, Slots
 from ..adapter.ids import id_array
 from ..errors import InputError, InputTypeError
@@ -18,10 +19,20 @@ class StoredRows(Adapter):
     name = "oracle"
     metric = "euclidean"
     rows_follow_slots = True
+    oracle: Oracle
 
     def __init__(self, source: Any, oracle: Oracle, ids: IdMap | None) -> None:
         _check_id_count(ids, oracle.size)
         self.source, self.oracle, self.ids = source, oracle, ids or IdMap(oracle.size)
+
+    def _with_self(self, slots: Slots, distances: Floats) -> tuple[Slots, Floats]:
+        """Put each point first in its row if the first rows do, as scikit-learn's often do."""
+        vertices = np.arange(min(len(slots), 4096))
+        offsets, entries = self.oracle.read_neighbors(vertices, Meter())
+        if (entries == np.repeat(vertices, np.diff(offsets))).sum() <= len(vertices) / 100:
+            return slots, distances
+        own = np.arange(len(slots))
+        return np.column_stack([own, slots]), np.column_stack([0.0 * own, distances])
 
 
 class IdArray(StoredRows):
@@ -38,6 +49,12 @@ class IdArray(StoredRows):
             entries = entries.view(entries.dtype.str.replace("u", "i"))  # all ones is padding
         super().__init__(source, ArrayOracle(entries), ids)
 
+    def with_rows(self, slots: Slots, distances: Floats) -> Array:
+        ids = self.ids.of(self._with_self(slots, distances)[0])
+        dtype = getattr(self.source, "dtype", None)
+        fits = dtype is not None and dtype.kind in "iu" and ids.max() <= np.iinfo(dtype).max
+        return ids.astype(dtype) if fits else ids
+
 
 class SparseRows(StoredRows):
     name = "sparse"
@@ -49,6 +66,15 @@ class SparseRows(StoredRows):
             check_structure(source)
         rows = source.tocsr()  # keeps stored zeros, which are edges between duplicates
         super().__init__(source, ArrayOracle(rows.indices, rows.indptr), ids)
+
+    def with_rows(self, slots: Slots, distances: Floats) -> Any:
+        from scipy.sparse import csr_array
+
+        (slots, distances), stored = self._with_self(slots, distances), self.source.tocsr().data
+        weighted = stored.dtype.kind == "f" and (stored != 1).any()
+        data = (distances.ravel() if weighted else np.ones(slots.size)).astype(stored.dtype)
+        offsets = np.arange(len(slots) + 1) * slots.shape[1]
+        return type(self.source)(csr_array((data, slots.ravel(), offsets), self.source.shape))
 
 
 class SearchCallable(Adapter):

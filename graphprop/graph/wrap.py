@@ -69,6 +69,11 @@ def as_graph(
     **options
         ``key``, which does the same for a `source` file, and options of the backend, such as
         networkx's ``attribute``.
+
+    Returns
+    -------
+    Graph
+        A view of the source; wrap it again after you change it.
     """
     if isinstance(source, Graph):
         fixed = (points, metric, ids, allowed, backend, distance, points_key)
@@ -120,8 +125,24 @@ def build(
 ) -> Graph:
     """Build a graph whose id i is row i of `points`. The library's object is its ``.source``.
 
-    `options` go to the backend, such as hnswlib's ``M``, ``ef_construction`` and ``ef``.
-    A build on several threads need not repeat for the same `rng`.
+    Parameters
+    ----------
+    points : array of shape (n, dim)
+        The vectors.
+    backend : str
+        "hnswlib", "faiss", "usearch", "nmslib", "pynndescent", "nsw" or a plugin.
+    metric : str or callable
+        As in `as_graph`, if the backend has it.
+    rng : int or numpy.random.Generator, optional
+        Seeds the build. One on several threads need not repeat.
+    n_jobs : int, optional
+        Threads; by default every core.
+    **options
+        Those of the backend, such as hnswlib's ``M``, ``ef_construction`` and ``ef``.
+
+    Returns
+    -------
+    Graph
     """
     adapter = registry.by_name(backend)
     check_options(adapter.build, options, backend)

@@ -24,11 +24,15 @@ SYMPTOMS = ("low_search_effort", "unreachable", "short_rows", "disconnected")
 
 @dataclass(frozen=True)
 class Degrees:
-    """Links a live point, in the bottom layer. `counts[d]` points have d of them."""
+    """Links a live point, in the bottom layer."""
 
+    #: The fewest links.
     minimum: int
+    #: The mean number of links.
     mean: float
+    #: The most links.
     maximum: int
+    #: ``counts[d]`` points have d links.
     counts: tuple[int, ...]
 
     @classmethod
@@ -45,25 +49,33 @@ class Diagnosis(Result):
     findings: tuple[Finding, ...]
     #: Query recall where it can be measured or replayed, and otherwise graph recall.
     recall: RecallResult | None
-    #: The name of the search setting, and recall as it is raised.
+    #: The name of the search setting, such as "ef".
     setting: str | None
+    #: Recall as that setting is raised.
     curve: tuple[CurvePoint, ...]
+    #: The number of live points.
     points: int
+    #: The share of the stored points that are deleted.
     deleted_share: float
     #: The ids to which no path leads from the entry point, so that no search can return them.
     unreachable: tuple[Any, ...]
-    #: The number of components, ignoring direction, and their sizes, largest first.
+    #: The number of components, ignoring direction.
     components: int | None
+    #: Their sizes, largest first.
     component_sizes: tuple[int, ...]
+    #: The links that leave each point.
     out_degrees: Degrees | None
+    #: The links that reach each point.
     in_degrees: Degrees | None
     #: The ids with the most in-links, each with its count.
     hubs: tuple[tuple[Any, int], ...]
     #: The ids of each group of identical points, largest first.
     duplicate_groups: tuple[tuple[Any, ...], ...]
+    #: The ids of the points whose coordinates are all 0.
     zero_vectors: tuple[Any, ...]
 
     def verdict(self) -> str:
+        """Return one sentence that names the causes found."""
         serious = [finding.cause for finding in self.findings if finding.severity]
         if serious:
             return f"Found: {', '.join(serious)}."
@@ -87,8 +99,24 @@ def diagnose(
     """Say what is wrong with a graph or index, with evidence and advice.
 
     Give `as_graph` the original `points` to have storage precision judged. A graph without
-    coordinates gets a report on its structure. `k`, `queries`, `rng` and `n_jobs` are those of
-    `query_recall`.
+    coordinates gets a report on its structure.
+
+    Parameters
+    ----------
+    graph : Graph or object
+        Anything that `as_graph` takes without options.
+    k : int, optional
+        Never counts the point itself. By default the stored width, or 10 for an index.
+    queries : array, sparse matrix or path, optional
+        Vectors like those to come, of shape (m, dim). By default stored points stand in.
+    rng : int or numpy.random.Generator, optional
+        Seeds the sampling.
+    n_jobs : int, optional
+        Threads; by default every core. The result does not depend on it.
+
+    Returns
+    -------
+    Diagnosis
     """
     graph, generator = as_graph(graph), np.random.default_rng(rng)
     structure, case = Structure(graph), None

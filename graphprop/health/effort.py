@@ -12,10 +12,15 @@ FIRST_FRACTION = 0.025
 class CurvePoint:
     """Recall at one value of the search setting."""
 
+    #: The value of the setting.
     setting: float
+    #: The estimate of recall there.
     recall: float
+    #: The lower end of its interval.
     low: float
+    #: The upper end of its interval.
     high: float
+    #: How many rows were checked.
     samples: int
 
 

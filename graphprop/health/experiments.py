@@ -11,6 +11,7 @@ from ..audit.rows import Reader
 from ..audit.trial import Trial
 from ..exact import Scanner
 from ..graph import Graph
+from ..graph.links import layers_of
 from .findings import EXPERIMENT_SUBJECTS, HEALTHY_RECALL, Case, Finding, is_low
 from .structure import Structure
 
@@ -209,8 +210,8 @@ def _nearest_is_linked(case: Case, other: Graph) -> float:
     live = np.flatnonzero(structure.live)
     slots = live[np.linspace(0, len(live) - 1, min(len(live), EXPERIMENT_SUBJECTS)).astype(int)]
     reader = Reader(other.without_filter(), 1, None, case.reader.n_threads)
-    probes, links = other.space.probes(slots), structure.bottom[slots]
-    rows = reader.rank(probes, links.indptr.astype(np.int64), links.indices.astype(np.int64))
+    probes, (offsets, entries) = other.space.probes(slots), layers_of(case.graph)[0].to_csr(slots)
+    rows = reader.rank(probes, offsets, entries.astype(np.int64))
     misses, _, _ = reader.misses(rows, *reader.nearest(probes, reader.radii(rows)))
     return float(1 - misses.mean())
 

@@ -26,6 +26,7 @@ class Finding:
     summary: str
     #: The measurements behind it.
     evidence: dict[str, Any]
+    #: What to do about it.
     advice: str
     #: Roughly the share of neighbours or of points affected, which orders the findings.
     severity: float

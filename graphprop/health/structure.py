@@ -1,15 +1,15 @@
 """Exact facts about a graph's links and points. Nothing here is sampled."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from .._core import paths
 from .._core.space import DenseSpace
 from .._duplicates import duplicate_groups, row_blocks
 from .._typing import Floats, Mask, Slots
 from ..graph import Graph
-from ..graph.links import layer_matrix, link_matrix, reached_from
+from ..graph.links import layers_of
 from ..graph.spaces import row_norms
 
 
@@ -23,34 +23,16 @@ class Structure:
         self.has_links = graph.layers is not None
 
     @cached_property
-    def bottom(self) -> Any:
-        """The bottom layer, less self-loops and repeats."""
-        assert self.graph.layers is not None
-        matrix = layer_matrix(self.graph.layers.layers[0])
-        if not self.graph.is_index:  # a search structure has neither
-            sources = np.repeat(np.arange(self.size, dtype=np.int32), np.diff(matrix.indptr))
-            matrix.data = matrix.indices != sources
-            matrix.sum_duplicates()
-            matrix.eliminate_zeros()
-        return matrix
-
-    @cached_property
-    def _all_layers(self) -> Any:
-        return link_matrix(self.graph).astype(np.float64)  # the type that SciPy works in
-
-    @cached_property
     def unreachable(self) -> Slots:
         """Live slots to which no path leads from the entry point, in any layer."""
         layers = self.graph.layers
         if layers is None or layers.entry is None:
             return np.empty(0, np.int64)
-        return np.flatnonzero(self.live & ~reached_from(self._all_layers, layers.entry))
+        return np.flatnonzero(self.live & (paths.spanning_tree(layers.layers, layers.entry) < 0))
 
     @cached_property
     def component_of(self) -> Slots:
-        from scipy.sparse.csgraph import connected_components
-
-        return connected_components(self._all_layers, connection="weak")[1].astype(np.int64)
+        return paths.components(layers_of(self.graph))[0]
 
     @cached_property
     def component_sizes(self) -> Slots:
@@ -61,12 +43,17 @@ class Structure:
         return np.sort(sizes[sizes > 0])[::-1]
 
     @cached_property
-    def out_degrees(self) -> Slots:
-        return np.asarray(np.diff(self.bottom.indptr))
+    def _degrees(self) -> tuple[Slots, Slots]:
+        return paths.degrees(layers_of(self.graph)[0])
 
-    @cached_property
+    @property
+    def out_degrees(self) -> Slots:
+        """In the bottom layer, less self-loops and repeats."""
+        return self._degrees[0]
+
+    @property
     def in_degrees(self) -> Slots:
-        return np.bincount(self.bottom.indices, minlength=self.size)
+        return self._degrees[1]
 
     @property
     def _has_vectors(self) -> bool:

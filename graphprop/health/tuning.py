@@ -32,16 +32,20 @@ class Tuning(Result):
     settings: dict[str, float] | None
     #: Recall at those settings, or else at the best ones tried.
     recall: RecallResult
+    #: The recall that was asked for.
     target: float
+    #: That of the one-sided bound which had to reach it.
     confidence: float
     #: Why no setting reaches the target; None if one does.
     reason: str | None
-    #: The name of the setting, and recall at each value tried.
+    #: The name of the setting, such as "ef".
     setting: str | None
+    #: Recall at each value tried.
     curve: tuple[CurvePoint, ...]
 
     @property
     def reached(self) -> bool:
+        """Whether any setting reaches the target."""
         return self.settings is not None
 
     def __str__(self) -> str:
@@ -66,8 +70,28 @@ def tune(
 ) -> Tuning:
     """Find the lowest search setting (ef, nprobe, epsilon) whose query recall reaches `target`.
 
-    Every setting is judged against one ground truth. `k`, `queries`, `rng` and `n_jobs` are those
-    of `query_recall`. The index is not changed: apply `.settings` yourself.
+    Every setting is judged against one ground truth. The index is not changed: apply the result's
+    ``settings`` yourself.
+
+    Parameters
+    ----------
+    graph : Graph or object
+        An index, or anything else that can be searched.
+    k : int, default=10
+    target : float
+        The query recall to reach, below 1.
+    confidence : float
+        That of the one-sided bound which must reach `target`.
+    queries : array, sparse matrix or path, optional
+        Vectors like those to come, of shape (m, dim). By default stored points stand in.
+    rng : int or numpy.random.Generator, optional
+        Seeds the sampling.
+    n_jobs : int, optional
+        Threads; by default every core. The result does not depend on it.
+
+    Returns
+    -------
+    Tuning
     """
     target, confidence = (
         as_number("target", target, 0, 1),

@@ -13,6 +13,19 @@ def epsilon_distance(graph: GraphLike, k: int | None = None, *, n_jobs: int | No
 
     d is the mean degree, taken as at least k. Every row meets every point, so the result is exact
     and the time is quadratic; `graph_recall` estimates 1 less this from a sample.
+
+    Parameters
+    ----------
+    graph : Graph or object
+        Anything that `as_graph` takes without options.
+    k : int, optional
+        Never counts the point itself. By default the stored width, or 10 for an index.
+    n_jobs : int, optional
+        Threads; by default every core. The result does not depend on it.
+
+    Returns
+    -------
+    float
     """
     graph = as_graph(graph)
     recall = graph_recall(graph, k, samples=len(graph), rng=0, n_jobs=n_jobs)

@@ -21,6 +21,21 @@ def line_gadgets(n: int, k: int, epsilon: float = 0.0, *, rng: Seed = None) -> I
 
     If k + 1 does not divide n, the last gadget takes the spare points, each linked to its k
     nearest, and is neither moved nor covered.
+
+    Parameters
+    ----------
+    n : int
+        The number of vertices.
+    k : int
+        Neighbours a vertex.
+    epsilon : float
+        The distance from a k-NN graph, from 0 to 1/2.
+    rng : int or numpy.random.Generator, optional
+        Seeds the numbering, and the choice of gadgets to move.
+
+    Returns
+    -------
+    Instance
     """
     k = as_count("k", k)
     n = require_size(as_count("n", n, k + 1))

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from .._core.layer import MAX_VERTICES
 from .._typing import Array, Metric
 from .._validation import require
 from ..errors import InputError
 from ..graph import Graph, as_graph
-
-MAX_VERTICES = 2**31 - 1
 
 
 class Instance(Graph):
@@ -22,6 +21,7 @@ class Instance(Graph):
         """`edges` is an (n, k) array of ids padded with -1, or a sparse matrix."""
         graph = as_graph(edges, points, metric=metric)
         super().__init__(graph.adapter, graph.space, metric, None, None)
+        #: The coordinates; row i is vertex i.
         self.points = points
 
     def to_array(self) -> Array:

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .._core.ranking import outsiders
 from .._typing import Array, Mask, Metric, Seed, Slots
 from .._validation import as_count, as_number, as_points, one_of
-from ..audit.rows import Reader, first_where
+from ..audit.rows import Reader
 from ..errors import InputError
 from ..exact import exact_neighbors
 from .instance import Instance, share_of
@@ -17,7 +18,22 @@ PATTERNS = ("even", "concentrated", "hidden")
 def knn_graph(
     points: Any, k: int, *, metric: Metric = "euclidean", n_jobs: int | None = None
 ) -> Instance:
-    """Return the exact k-NN graph, each row nearest first. Ties break by id."""
+    """Return the exact k-NN graph, each row nearest first. Ties break by id.
+
+    Parameters
+    ----------
+    points : array of shape (n, dim)
+    k : int
+        Neighbours a point, itself not counted.
+    metric : str or callable
+        As in `as_graph`.
+    n_jobs : int, optional
+        Threads; by default every core. The result does not depend on it.
+
+    Returns
+    -------
+    Instance
+    """
     points = as_points(points)
     rows, _ = exact_neighbors(points, None, k, metric=metric, n_jobs=n_jobs)
     return Instance(rows, points, metric)
@@ -38,7 +54,9 @@ def damaged_graph(
     ----------
     points : array of shape (n, dim)
     k : int
+        Neighbours a point, itself not counted.
     epsilon : float
+        The share of the edges to lose, from 0 to 1.
     pattern : {"even", "concentrated", "hidden"}
         "even" spreads the loss over as many rows as it can, and "concentrated" over as few. A
         row's farthest entries give way to the next nearest points, or to padding where the next
@@ -46,7 +64,13 @@ def damaged_graph(
         into two exact k-NN graphs, so that following edges never finds a fault. It loses at
         least the edges asked for, and cannot lose much more than half.
     rng : int or numpy.random.Generator, optional
+        Seeds the choice of rows.
     n_jobs : int, optional
+        Threads; by default every core. The result does not depend on it.
+
+    Returns
+    -------
+    Instance
     """
     points, k = as_points(points), as_count("k", k)
     epsilon = as_number("epsilon", epsilon, 0, 1, ends="[]")
@@ -70,7 +94,8 @@ def damaged_graph(
         return Instance(rows, points)
 
     losses = lost // n + (turns < lost % n) if pattern == "even" else (lost - k * turns).clip(0, k)
-    farther, _ = first_where(distances[:, k - 1 : k] < to_beat, ranked, distances)
+    untied = np.where(distances[:, k - 1 : k] < to_beat, ranked, -1)
+    farther, _ = outsiders(rows, untied, distances)
     columns = np.arange(k)
     rows[columns >= k - losses[:, None]] = farther[:, :k][columns < losses[:, None]]
     return Instance(rows, points)

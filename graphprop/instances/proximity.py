@@ -24,19 +24,37 @@ MOST_BLOCKERS_AT_ONCE = 128
 
 
 def relative_neighborhood_graph(points: Any, *, metric: Metric = "euclidean") -> Instance:
-    """Join two points unless a third is strictly closer to both than they are to each other."""
+    """Join two points unless a third is strictly closer to both than they are to each other.
+
+    Parameters
+    ----------
+    points : array of shape (n, dim)
+        At most 20,000 of them.
+    metric : str or callable
+        "euclidean", "cosine", "manhattan", "precomputed" or a symmetric function of two vectors.
+
+    Returns
+    -------
+    Instance
+    """
     points, table = _distance_table(points, metric)
     return _undirected(*_unblocked_pairs(table, np.maximum), points, metric)
 
 
 def gabriel_graph(points: Any, *, metric: Metric = "euclidean") -> Instance:
-    """Join u and v unless some w has d(u, w)**2 + d(w, v)**2 < d(u, v)**2."""
+    """Join u and v unless some w has d(u, w)**2 + d(w, v)**2 < d(u, v)**2.
+
+    The parameters are those of `relative_neighborhood_graph`.
+    """
     points, table = _distance_table(points, metric)
     return _undirected(*_unblocked_pairs(np.square(table, out=table), np.add), points, metric)
 
 
 def minimum_spanning_tree(points: Any, *, metric: Metric = "euclidean") -> Instance:
-    """Join all points by the edges of least total length."""
+    """Join all points by the edges of least total length.
+
+    The parameters are those of `relative_neighborhood_graph`.
+    """
     points, table = _distance_table(points, metric)
     pairs = _unblocked_pairs(table, np.maximum)  # every such tree lies among these
     # Ranks give the same tree as lengths, and scipy would take a length of 0 for no edge.

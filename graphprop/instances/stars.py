@@ -17,6 +17,19 @@ def kissing_star(dim: int, k: int, *, rng: Seed = None) -> Instance:
 
     Each of the dimension's psi kissing directions holds k equal points. Those of a touching
     direction are as near as the origin, so the lemma holds up to ties.
+
+    Parameters
+    ----------
+    dim : {1, 2, 3, 4, 8, 24}
+        A dimension whose kissing number is known.
+    k : int
+        Neighbours a vertex.
+    rng : int or numpy.random.Generator, optional
+        Seeds the numbering of the vertices.
+
+    Returns
+    -------
+    Instance
     """
     rows, points = _star(kissing_directions(dim), as_count("k", k))
     return renumbered(rows, points, np.random.default_rng(rng).permutation(len(rows)))
@@ -30,6 +43,21 @@ def dimension_pair(
     Each of m `separated_directions` holds k equal points, and m stands for psi in Lemma 15. In the
     first graph the last vertex lies far outside. In the second it lies at the origin, where all
     k * m others lack it: a distance of m / (k * m + 1). The construction is graphprop's own.
+
+    Parameters
+    ----------
+    dim : int
+    k : int
+        Neighbours a vertex.
+    candidates : int
+        As in `separated_directions`.
+    rng : int or numpy.random.Generator, optional
+        Seeds the directions, and the numbering of the vertices.
+
+    Returns
+    -------
+    exact : Instance
+    far : Instance
     """
     k, generator = as_count("k", k), np.random.default_rng(rng)
     directions = separated_directions(dim, candidates=candidates, rng=generator)

@@ -1,18 +1,17 @@
 """Relinks an HNSW index's bottom layer: out of duplicate groups, and into every live point."""
 
-from typing import Any
-
 import numpy as np
 
+from .._core.paths import spanning_tree
 from .._core.search import Searcher
 from .._core.space import DenseSpace, Space
 from .._typing import Array, Mask, Slots
 from ..adapter import Layer
 from ..exact import Scanner
+from ..exact.costs import distance_nanoseconds, scan_nanoseconds
 from ..graph import Graph
-from ..graph.links import layer_matrix, reached_from
+from ..graph.links import layer_matrix
 from ..health.structure import Structure
-from ..walks.costs import distance_nanoseconds, scan_nanoseconds
 
 SMALLEST_CROWD = 8
 CANDIDATES = 32
@@ -42,9 +41,6 @@ class Relinker:
         self._open_dead_ends()
         self._reach_everything()
         return self.links
-
-    def _matrix(self) -> Any:
-        return layer_matrix(Layer(self.size, self.links))
 
     def _nearest(self, slots: Slots, k: int, among: Mask, space: Space | None = None) -> Slots:
         """Return near vertices from `among`, by a scan or a walk, whichever costs less."""
@@ -103,12 +99,13 @@ class Relinker:
 
     def _open_dead_ends(self) -> None:
         """Give a way out to every part of the layer in which a descent could be stranded."""
-        from scipy.sparse.csgraph import connected_components
-
-        matrix = self._matrix()
-        returns = reached_from(matrix.T.tocsr(), self.entry)
+        matrix = layer_matrix(Layer(self.size, self.links))
+        reverse = matrix.T.tocsr()
+        returns = spanning_tree([Layer.from_csr(reverse.indptr, reverse.indices)], self.entry) >= 0
         if returns.all():
             return
+        from scipy.sparse.csgraph import connected_components
+
         part_of = connected_components(matrix, connection="strong")[1]
         stranded = np.flatnonzero(~returns)
         rows = self.links[stranded]
@@ -122,11 +119,8 @@ class Relinker:
 
     def _reach_everything(self) -> None:
         """Link each unreached point from reached ones near it, keeping a spanning tree intact."""
-        from scipy.sparse.csgraph import breadth_first_order
-
-        parents = breadth_first_order(self._matrix(), self.entry)[1]
-        reached = parents >= 0
-        reached[self.entry] = True
+        parents = spanning_tree([Layer(self.size, self.links)], self.entry)
+        reached, parents[self.entry] = parents >= 0, -1
         lost, space = np.flatnonzero(self.live & ~reached), self.space
         if not len(lost):
             return

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._coding import MOST_DOUBT, choose_coding
 from .._core.codes import assign
 from .._core.oracle import flatten_rows
 from .._core.refine import Refiner
@@ -12,11 +13,10 @@ from .._progress import report
 from .._typing import Floats, Slots
 from ..adapter import Layer
 from ..audit.trial import Trial
+from ..exact.costs import distance_nanoseconds, scan_nanoseconds
 from ..exact.frame import spread
 from ..graph.links import both_ways, layer_matrix
 from ..graph.spaces import walkable
-from ..walks.coding import MOST_DOUBT, choose_coding
-from ..walks.costs import distance_nanoseconds, scan_nanoseconds
 
 VERTICES_AT_ONCE = 512
 # Scores that a walk computes for each vertex that it expands, roughly.

@@ -19,7 +19,6 @@ from ..health.structure import Structure
 from ..results import Result, describe_settings
 from .links import Relinker
 from .neighbors import RowMender
-from .rewrite import with_rows
 
 INDEX_SAMPLES = 800
 SAMPLE_RANGE = (800, 20_000)
@@ -34,10 +33,13 @@ class Repair(Result):
     repaired: Any = field(repr=False, compare=False, metadata={"serialize": False})
     #: The same, wrapped with the original's points, metric and settings.
     graph: Graph = field(repr=False, compare=False, metadata={"serialize": False})
+    #: The original's recall.
     before: RecallResult
+    #: The mended copy's recall.
     after: RecallResult
     #: For an index, how many live points no search could reach.
     unreachable_before: int | None = None
+    #: The same, in the mended copy.
     unreachable_after: int | None = None
 
     def __str__(self) -> str:
@@ -67,6 +69,25 @@ def repair(
     a target of 1 makes it exact. An hnswlib or faiss HNSW index is relinked so that no live point
     is unreachable and searches escape groups of duplicates; its recall beyond that is a matter
     for `tune`, and `queries` only serve to measure it.
+
+    Parameters
+    ----------
+    graph : Graph or object
+        Anything that `as_graph` takes without options.
+    k : int, optional
+        Never counts the point itself. By default the stored width, or 10 for an index.
+    target : float
+        For a k-NN graph, the recall to reach.
+    queries : array or path, optional
+        For an index, the vectors on which to measure it. By default stored points stand in.
+    rng : int or numpy.random.Generator, optional
+        Seeds the sampling.
+    n_jobs : int, optional
+        Threads; by default every core. The result does not depend on it.
+
+    Returns
+    -------
+    Repair
     """
     target = as_number("target", target, 0, 1, ends="(]")
     graph, generator = as_graph(graph), np.random.default_rng(rng)
@@ -87,7 +108,7 @@ def _repair_rows(graph: Graph, reader: Reader, target: float, rng: np.random.Gen
     trial = Trial(reader, samples, rng, target=target if target < 1 else None)
     before = trial.measure().result
     slots, distances = RowMender(trial, target, rng).mend()
-    repaired = with_rows(graph, slots, distances)
+    repaired = graph.adapter.with_rows(slots, distances)
     rows = StoredRows(repaired, ArrayOracle(slots), graph.ids)
     rows.live, rows.rows_follow_slots = graph.adapter.live, graph.adapter.rows_follow_slots
     mended = graph.with_adapter(rows)

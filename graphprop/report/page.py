@@ -114,7 +114,17 @@ def fragment(*results: Result, verdict: str | None = None) -> str:
 
 
 def write_page(path: str | os.PathLike[str], *results: Result, verdict: str | None = None) -> None:
-    """Write results as one self-contained HTML page, atomically."""
+    """Write results as one self-contained HTML page, atomically.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to write.
+    *results
+        Results of the checks, the recalls, `diagnose`, `tune` or `repair`.
+    verdict : str, optional
+        The headline. By default that of a `Diagnosis` among the results.
+    """
     if verdict is None:
         verdict = next((one.verdict() for one in results if isinstance(one, Diagnosis)), None)
     page = (

@@ -4,17 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.codes import Coder, pack_basis
-from .._core.projection import multiply
-from .._core.space import DenseSpace
-from .._typing import Array, Floats, Slots
-from ..exact import frame
+from ._core.codes import Coder, axes_in, pack_basis
+from ._core.projection import multiply
+from ._core.space import DenseSpace
+from ._typing import Array, Floats, Slots
+from .exact import frame
 
 SAMPLE_ROWS = 6000
 TRIAL_ROWS = 400
 PROJECTED_WIDTHS = (64, 128, 256, 512)
 WIDEST_PLAIN_CODE = 1024
-RESIDUAL_BYTES = 4
 # Wider codes are tried while more neighbours than this are left in doubt.
 TOLERATED_DOUBT = 7
 # With more than this in doubt, the codes are not worth walking on.
@@ -63,7 +62,7 @@ def choose_coding(
         )
     for width in widths:
         axes = frame.principal_axes(rows, width + 12, n_threads, iterations=2 if quick else 4)
-        basis = frame.mixed(axes[:, : width - RESIDUAL_BYTES], n_threads)
+        basis = frame.mixed(axes[:, : axes_in(width)], n_threads)
         gain = _gain(np.abs(multiply(rows, basis, n_threads)).max(axis=1))
         residual_mean, correlation = _residuals(origins, nearest, basis, n_threads)
         panels = pack_basis(basis)

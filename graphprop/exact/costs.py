@@ -14,5 +14,5 @@ def scan_nanoseconds(space: Space, n_rows: int) -> float:
     """One probe's share of a scan for many."""
     if not isinstance(space, DenseSpace):
         return n_rows * distance_nanoseconds(space)
-    pair = 5 + space.dim / 20 if space.metric == "manhattan" else 0.3 + space.dim / 130
+    pair = 0.3 + space.dim / (45 if space.metric == "manhattan" else 130)
     return 1500 + n_rows * pair

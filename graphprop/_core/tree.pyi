@@ -1,0 +1,11 @@
+from .._typing import Floats, Slots
+from .space import DenseSpace, Probes
+
+MAX_TREE_DIM: int
+
+class Tree:
+    order: Slots
+    def __init__(self, space: DenseSpace, slots: Slots) -> None: ...
+    def nearest(
+        self, probes: Probes, k: int, radii: Floats | None, n_threads: int
+    ) -> tuple[Slots, Floats, int]: ...

@@ -1,0 +1,51 @@
+"""Decides whether a k-d tree would beat the scan. Like the frame, it cannot change a result."""
+
+import math
+
+import numpy as np
+
+from .._core.space import DenseSpace, Probes, Space
+from .._core.tree import MAX_TREE_DIM, Tree
+from .._typing import Slots
+from .costs import scan_nanoseconds
+from .frame import spread
+
+TRIAL_PROBES = 24
+# A tree copies the points. Beyond this size, only a result that is as large justifies that.
+AFFORDABLE_BYTES = 48 * 2**20
+
+
+def may_have_tree(space: Space, most_dimensions: int = MAX_TREE_DIM) -> bool:
+    return (
+        isinstance(space, DenseSpace)
+        and space.dim <= most_dimensions
+        and space.metric != "inner_product"
+    )
+
+
+def tree_may_pay(space: Space, n_probes: int, n_targets: int) -> bool:
+    """The more dimensions, the likelier a tree is to be useless, so the less is staked on one."""
+    if not may_have_tree(space):
+        return False
+    if n_targets * (12 * space.dim + 24) > AFFORDABLE_BYTES and n_probes < n_targets / 16:
+        return False
+    building = n_targets * math.log2(n_targets + 1) * (3 + space.dim / 2) + 40_000
+    return n_probes * scan_nanoseconds(space, n_targets) > building * max(space.dim / 3, 1)
+
+
+def tried_tree(
+    space: Space, targets: Slots | None, probes: Probes | None, k: int
+) -> tuple[Tree | None, float]:
+    """Return a tree if it beats the scan on some of the probes, and what a probe then costs.
+
+    Without probes, stored points stand in.
+    """
+    assert isinstance(space, DenseSpace)
+    targets = np.arange(space.size) if targets is None else targets
+    tree = Tree(space, targets)
+    if probes is None:
+        probes = space.probes(targets[spread(TRIAL_PROBES, len(targets))])
+    probes = probes[spread(TRIAL_PROBES, len(probes))]
+    measured = tree.nearest(probes, k, None, 1)[2] / len(probes)
+    descent, scan = 300 + measured * (5 + space.dim / 6), scan_nanoseconds(space, len(targets))
+    return (tree, descent) if descent < scan else (None, scan)
