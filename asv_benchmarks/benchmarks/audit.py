@@ -125,7 +125,3 @@ class CheckKnn:
     def track_wrap_and_accept_exact_graph(self) -> float:
         rows = ranked("fashion", self.X)[:, :K]
         return self.over_build(lambda: gp.as_graph(rows, self.X), accepted=True)
-
-
-def timeraw_import() -> tuple[str, str]:
-    return "import graphprop", "import numpy"

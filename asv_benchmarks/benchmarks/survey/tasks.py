@@ -1,0 +1,275 @@
+"""Each public function, beside what a user would do instead. All work runs on one thread.
+
+A task takes the data and returns our call and its rivals, or raises NotImplementedError where it
+would take too long.
+"""
+
+import tempfile
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import graphprop as gp
+
+from ..data import Array
+from . import by_hand, commands, sources
+from .by_hand import Rivals
+from .inputs import Data, K
+from .sources import Source, source_of
+
+Race = tuple[Callable[[], Any], Rivals]
+
+SAMPLES = 1000
+ONE = {"rng": 0, "n_jobs": 1}
+
+
+def exact_neighbors(count: int | None, metric: str, data: Data) -> Race:
+    """`count` queries; None for every point."""
+    X, (n, dim) = data.X, data.shape
+    if count is None and dim > by_hand.MOST_TREE_DIMENSIONS and n * n * dim > 4e11:
+        raise NotImplementedError
+    queries = None if count is None else data.queries[:count]
+    rivals = by_hand.neighbors(X, X if queries is None else queries, K + (count is None), metric)
+    return lambda: gp.exact_neighbors(X, queries, K, metric=metric, n_jobs=1), rivals
+
+
+def _recall_by_hand(source: Source, data: Data, samples: int) -> Rivals:
+    picked = np.random.default_rng(0).choice(len(data.X), samples, replace=False)
+
+    def recall(truth: Array) -> float:
+        if source.rows is not None:
+            return by_hand.overlap(source.rows(picked), truth)
+        return by_hand.overlap(source.opened()(data.X[picked], K + 1, source.effort), truth)
+
+    return by_hand.with_truth(data.X, data.X[picked], K + 1, recall)
+
+
+def graph_recall(source: Source, data: Data) -> Race:
+    return (
+        lambda: gp.graph_recall(source.wrapped(), K, samples=SAMPLES, **ONE),
+        _recall_by_hand(source, data, SAMPLES),
+    )
+
+
+def check_knn(source: Source, data: Data) -> Race:
+    """The same guarantee takes 461 rows."""
+    return lambda: gp.check_knn(source.wrapped(), K, **ONE), _recall_by_hand(source, data, 461)
+
+
+def query_recall(source: Source, data: Data, *, given: bool = True) -> Race:
+    queries = data.queries[:SAMPLES]
+    options = {"queries": queries if given else None, "samples": SAMPLES, **ONE}
+
+    def recall(truth: Array) -> float:
+        return by_hand.overlap(source.opened()(queries, K, source.effort), truth)
+
+    return (
+        lambda: gp.query_recall(source.wrapped(), K, **options),
+        by_hand.with_truth(data.X, queries, K, recall),
+    )
+
+
+def query_recall_without_queries(source: Source, data: Data) -> Race:
+    """The rival is handed the queries that it needs."""
+    return query_recall(source, data, given=False)
+
+
+def check_connected(source: Source, data: Data) -> Race:
+    return lambda: gp.check_connected(source.wrapped(), rng=0), {"components": source.components}
+
+
+def diagnose(source: Source, data: Data) -> Race:
+    """The rival finds recall, duplicates and, where a user can see the links, components."""
+
+    def facts(recall: Callable[[], float]) -> Any:
+        rows = np.ascontiguousarray(data.X).view(f"V{data.X[0].nbytes}")
+        return recall(), np.unique(rows), source.components and source.components()
+
+    rivals = _recall_by_hand(source, data, 800)
+    return (
+        lambda: gp.diagnose(source.wrapped(), K, **ONE),
+        {name: partial(facts, recall) for name, recall in rivals.items()},
+    )
+
+
+def tune(source: Source, data: Data) -> Race:
+    queries = data.queries[:2000]
+
+    def sweep(truth: Array) -> float:
+        search = source.opened()
+        return by_hand.lowest_passing(
+            lambda effort: by_hand.overlap(search(queries, K, effort), truth) >= 0.95,
+            source.lowest,
+            4096,
+        )
+
+    return (
+        lambda: gp.tune(source.wrapped(), K, queries=queries, **ONE),
+        by_hand.with_truth(data.X, queries, K, sweep),
+    )
+
+
+def repair(source: Source, data: Data) -> Race:
+    """The rival builds afresh: the index, or an exact graph, or pynndescent's."""
+    X, (n, dim) = data.X, data.shape
+    if source.rebuild is not None:
+        rivals = {"rebuild": source.rebuild}
+    elif n <= 10**4 or dim <= by_hand.MOST_TREE_DIMENSIONS:
+        rivals = by_hand.neighbors(X, X, K + 1)
+    else:
+        from pynndescent import NNDescent
+
+        NNDescent(X[:5000], n_neighbors=20, n_jobs=1)  # compiles it
+        rivals = {"pynndescent": lambda: NNDescent(X, n_neighbors=20, n_jobs=1)}
+    return lambda: gp.repair(source.wrapped(), K, **ONE), rivals
+
+
+def build(data: Data) -> Race:
+    if data.shape.n > 10**5:
+        raise NotImplementedError
+    options = {"M": sources.M, "ef_construction": sources.EF_CONSTRUCTION, **ONE}
+    return lambda: gp.build(data.X, **options), {"hnswlib": lambda: sources.build_hnswlib(data.X)}
+
+
+def _classifier(metric: str = "euclidean", **params: Any) -> Any:
+    return gp.CutClassifier(metric=metric, n_jobs=1, random_state=0, **params)
+
+
+def _scikit_learn(data: Data, metric: str = "euclidean") -> Any:
+    from sklearn.neighbors import KNeighborsClassifier
+
+    return KNeighborsClassifier(1, metric=metric).fit(data.X, data.y)
+
+
+@cache
+def fitted(data: Data, metric: str) -> Any:
+    return _classifier(metric).set_params(n_jobs=None).fit(data.X, data.y).set_params(n_jobs=1)
+
+
+def fit(data: Data) -> Race:
+    """The rival builds an index: hnswlib's at its defaults or, in few dimensions, a k-d tree."""
+    if data.shape.dim <= by_hand.MOST_TREE_DIMENSIONS:
+        rivals = {"scikit-learn": lambda: _scikit_learn(data)}
+    else:
+        rivals = {"hnswlib": lambda: sources.build_hnswlib(data.X, 16, 200)}
+    return lambda: _classifier().fit(data.X, data.y), rivals
+
+
+def fit_and_predict(strategy: str, data: Data) -> Race:
+    queries = data.queries
+    return (
+        lambda: _classifier(strategy=strategy).fit(data.X, data.y).predict(queries),
+        {"scikit-learn": lambda: _scikit_learn(data).predict(queries)},
+    )
+
+
+def _flat_index(X: Array, metric: str) -> Any:
+    import faiss
+
+    kind = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}
+    factory = "L2norm,Flat" if metric == "cosine" else "Flat"
+    index = faiss.index_factory(X.shape[1], factory, kind.get(metric, faiss.METRIC_INNER_PRODUCT))
+    index.add(X)
+    return index
+
+
+def _rival_classifiers(data: Data, metric: str) -> dict[str, Callable[[Array], Array]]:
+    """hnswlib runs at the lowest ef that agrees with exact 1-NN as often as we do, or 99%."""
+    from scipy.spatial import KDTree
+
+    X, y, sample = data.X, data.y, data.queries[:1000]
+    rivals = {}
+    if data.shape.dim <= by_hand.MOST_TREE_DIMENSIONS and metric in ("euclidean", "manhattan"):
+        tree, power = KDTree(X), 1 if metric == "manhattan" else 2
+        rivals["k-d tree"] = lambda queries: y[tree.query(queries, p=power)[1]]
+    elif len(X) <= 10**4 or metric != "euclidean":
+        flat = _flat_index(X, metric)
+        rivals["faiss"] = lambda queries: y[flat.search(queries, 1)[1][:, 0]]
+    if metric == "manhattan":
+        return rivals
+    exact = y[gp.exact_neighbors(X, sample, 1, metric=metric)[0][:, 0]]
+    wanted = min(np.mean(fitted(data, metric).predict(sample) == exact), 0.99)
+    if metric == "euclidean":
+        index = sources.load_hnswlib(sources.hnswlib_path(data), data.shape.dim)
+    else:
+        index = gp.build(X, metric=metric, M=sources.M, ef_construction=100).source
+
+    def vote(queries: Array) -> Array:
+        return y[index.knn_query(queries, 1, num_threads=1)[0][:, 0]]
+
+    def agrees(ef: int) -> bool:
+        index.set_ef(ef)
+        return bool(np.mean(vote(sample) == exact) >= wanted)
+
+    index.set_ef(by_hand.lowest_passing(agrees, 1, 1024))
+    return {**rivals, "hnswlib": vote}
+
+
+def predict(metric: str, one_by_one: bool, data: Data) -> Race:
+    if metric != "euclidean" and data.shape.n > 10**5:
+        raise NotImplementedError
+    count = 200 if one_by_one or metric == "manhattan" else 2000
+    batches = data.queries[:count, None] if one_by_one else data.queries[None, :count]
+
+    def run(classify: Callable[[Array], Array]) -> Callable[[], Any]:
+        return lambda: [classify(batch) for batch in batches]
+
+    rivals = {name: run(rival) for name, rival in _rival_classifiers(data, metric).items()}
+    return run(fitted(data, metric).predict), rivals
+
+
+def from_graph(source: Source, data: Data) -> Race:
+    """The rival builds the index that a vote would need."""
+    return (
+        lambda: gp.CutClassifier.from_graph(source.wrapped(), data.y, n_jobs=1, random_state=0),
+        {"hnswlib": lambda: sources.build_hnswlib(data.X)},
+    )
+
+
+def load(data: Data) -> Race:
+    folder, index = tempfile.TemporaryDirectory(), sources.hnswlib_path(data)
+    fitted(data, "euclidean").save(Path(folder.name, "model"))
+    return (
+        lambda: gp.CutClassifier.load(Path(folder.name, "model")),
+        {"hnswlib": lambda: sources.load_hnswlib(index, data.shape.dim)},
+    )
+
+
+def _through(task: Callable[[Source, Data], Race], *makers: Any) -> dict[str, Any]:
+    def race(make: Any, data: Data) -> Race:
+        return task(source_of(make, data), data)
+
+    return {f"{task.__name__}/{make.__name__}": partial(race, make) for make in makers}
+
+
+METRICS = ("euclidean", "cosine", "inner_product", "manhattan")
+EVERY_SOURCE = (*sources.STORED, *sources.INDEXES)
+WITH_SETTINGS = [make for make in sources.INDEXES if make is not sources.search_callable]
+REPLAYED = [make for make in WITH_SETTINGS if make is not sources.nmslib_file]
+
+#: Named "row/variant". The table shows the worst variant of each row.
+TASKS: dict[str, Callable[[Data], Race]] = {
+    **{f"exact_neighbors, one query/{m}": partial(exact_neighbors, 1, m) for m in METRICS},
+    **{f"exact_neighbors, 300 queries/{m}": partial(exact_neighbors, 300, m) for m in METRICS},
+    "exact_neighbors, every point/euclidean": partial(exact_neighbors, None, "euclidean"),
+    **_through(graph_recall, *EVERY_SOURCE),
+    **_through(query_recall, *sources.INDEXES),
+    **_through(query_recall_without_queries, *REPLAYED),
+    **_through(check_knn, *EVERY_SOURCE),
+    **_through(check_connected, *sources.STORED),
+    **_through(diagnose, *EVERY_SOURCE),
+    **_through(tune, *WITH_SETTINGS),
+    **_through(repair, sources.array, sources.networkx, sources.hnswlib, sources.faiss_hnsw),
+    "build/hnswlib": build,
+    "fit/euclidean": fit,
+    **_through(from_graph, sources.array, sources.hnswlib),
+    "load/euclidean": load,
+    **{f"predict, a batch/{m}": partial(predict, m, False) for m in METRICS},
+    **{f"predict, one query/{m}": partial(predict, m, True) for m in METRICS},
+    "fit and predict, adaptive/euclidean": partial(fit_and_predict, "adaptive"),
+    "fit and predict, exact/euclidean": partial(fit_and_predict, "exact"),
+    **{f"command {name}/file": race for name, race in commands.COMMANDS.items()},
+}
