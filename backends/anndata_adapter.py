@@ -13,6 +13,7 @@ from graphprop.adapter import (
     IdMap,
     InputError,
     Metric,
+    Slots,
     as_count,
     comes_from,
     require,
@@ -31,6 +32,7 @@ DISTANCE_TOLERANCE = 1e-3
 
 class AnndataAdapter(Adapter):
     name = library = "anndata"
+    rows_suffix = ".npz"
     rows_follow_slots = True
 
     @classmethod
@@ -95,6 +97,13 @@ class AnndataAdapter(Adapter):
         if n_pcs is not None and as_count("n_pcs", n_pcs) > points.shape[1]:
             raise InputError(f"n_pcs is {n_pcs}, but {name!r} has {points.shape[1]} components")
         return points[:, :n_pcs]
+
+    def with_rows(self, slots: Slots, distances: Array) -> Any:
+        """Return a matrix of distances, as `obsp` holds them."""
+        values = distances**2 if self.recorded_metric == "sqeuclidean" else distances
+        offsets = np.arange(len(slots) + 1) * slots.shape[1]
+        rows = values.ravel().astype(self.distances.dtype), slots.ravel(), offsets
+        return type(self.distances)(rows, self.distances.shape)
 
     def _components_used(self, points: Array, name: str) -> int | None:
         """No n_pcs should mean all, but old files leave it out. The stored distances tell."""

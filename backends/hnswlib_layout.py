@@ -118,18 +118,20 @@ def split_upper_layers(words: Array, n: int, width: int, path: Path) -> tuple[Ar
     Each slot has a byte count, then that many bytes of blocks. Most counts are zero.
     """
     block_words = 1 + width
-    levels, in_block = np.zeros(n, np.int32), np.zeros(len(words), bool)
-    is_set = (words != 0).tobytes()
-    at = slot = 0
-    while (found := is_set.find(1, at)) >= 0 and (slot := slot + found - at) < n:
-        level, remainder = divmod(int(words[found]), 4 * block_words)
-        if remainder:
-            break
-        at = found + 1 + level * block_words
-        levels[slot], in_block[found + 1 : at] = level, True
-        slot += 1
-    fits = found < 0 and at <= len(words) and slot + len(words) - at == n
+    find, byte_counts = (words != 0).tobytes().find, words.astype(np.uint32, copy=False).data
+    heads, at = [], 0
+    while (head := find(1, at)) >= 0:
+        heads.append(head)
+        at = head + 1 + byte_counts[head] // 4
+    places = np.array(heads, np.int64)
+    counts, spare = np.divmod(words[places].astype(np.int64), 4 * block_words)
+    sizes = counts * block_words
+    fits = not spare.any() and at <= len(words) and len(words) - sizes.sum() == n
     require_intact(fits, path, "its upper layers do not fit the file")
+    slots, levels = places - (sizes.cumsum() - sizes), np.zeros(n, np.int32)
+    levels[slots] = counts
+    in_block = np.ones(len(words), bool)
+    in_block[np.arange(n) + block_words * (levels.cumsum() - levels)] = False
     return levels, words[in_block].reshape(-1, block_words)
 
 

@@ -1,6 +1,7 @@
 """KGraph: a saved index, read without the library. The file holds no vectors and no metric."""
 
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from graphprop.adapter import (
 
 MAGIC = b"KNNGRAPH"
 HEADER = struct.Struct("<8s3I")
-ROW_HEAD = struct.Struct("<2I")
+ROW_HEAD_WORDS = 2  # how many links a search walks, and how many there are
 VERSION = 2
 NO_DISTANCES = 1
 
@@ -60,20 +61,25 @@ def _read(path: Path) -> tuple[Array, Array, Array]:
     if n == 0:
         raise InputError(f"{path} holds an empty index")
     misfit = f"{size:,} bytes do not fit its {n:,} points"
-    require_intact(HEADER.size + n * ROW_HEAD.size <= size, path, misfit)
+    require_intact(HEADER.size + n * 4 * ROW_HEAD_WORDS <= size, path, misfit)
 
     entry_words = 1 if flags & NO_DISTANCES else 3  # an id, or also a distance and a padded flag
-    heads, at, buffer = np.empty((n, 2), np.int64), HEADER.size, data.data
-    for vertex in range(n):
-        require_intact(at + ROW_HEAD.size <= size, path, misfit)
-        heads[vertex] = _, count = ROW_HEAD.unpack_from(buffer, at)
-        at += ROW_HEAD.size + 4 * entry_words * count
-    require_intact(at == size, path, misfit)
+    require_intact(size % 4 == 0, path, misfit)
+    words = data[HEADER.size :].view("<u4")
+    counts_at, starts, at = words[1:].astype(np.uint32, copy=False).data, [0] * n, 0
+    with suppress(IndexError):
+        for vertex in range(n):
+            starts[vertex] = at
+            at += ROW_HEAD_WORDS + entry_words * counts_at[at]
+    require_intact(at == len(words) and starts[-1] < at and vertex == n - 1, path, misfit)
 
-    walked, counts = heads.T
-    spans = np.column_stack([np.full(n, ROW_HEAD.size // 4), entry_words * counts]).ravel()
-    in_entry = np.repeat(np.tile([False, True], n), spans)
-    entries = data[HEADER.size :].view("<u4")[in_entry][::entry_words]
+    heads, in_entry = np.array(starts), np.ones(len(words), bool)
+    in_entry[heads] = in_entry[heads + 1] = False
+    walked, counts, entries = words[heads], words[heads + 1], words[in_entry][::entry_words]
     if entries.max(initial=0) >= n:
         raise InputError(f"{path} is corrupt: a link is out of range for {n:,} points")
-    return np.minimum(walked, counts), np.append(0, counts.cumsum()), entries.astype(np.int32)
+    return (
+        np.minimum(walked, counts),
+        np.append(0, counts.cumsum(dtype=np.int64)),
+        entries.astype(np.int32),
+    )

@@ -1,6 +1,8 @@
 """networkx: any of the four graph classes, read in place."""
 
+import math
 from collections.abc import Callable, Iterable
+from itertools import chain
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -26,15 +28,15 @@ class AdjacencyOracle(Oracle):
 
     def __init__(self, graph: Any) -> None:
         self.graph, self.nodes = graph, list(graph)
-        self.slot_of = {node: slot for slot, node in enumerate(self.nodes)}
+        self.slot_of = dict(zip(self.nodes, range(len(self.nodes)), strict=True))
         super().__init__(len(self.nodes))
 
     def neighbors(self, vertices: Slots) -> list[list[int]]:
-        adjacent, nodes, slot_of = self.graph.adj, self.nodes, self.slot_of
+        adjacent, nodes, slot_of = self.graph.neighbors, self.nodes, self.slot_of.__getitem__
         try:
-            return [[slot_of[node] for node in adjacent[nodes[v]]] for v in vertices.tolist()]
-        except KeyError as node:
-            raise InputError(f"node {node} came or went since wrapping; wrap it again") from None
+            return [list(map(slot_of, adjacent(nodes[v]))) for v in vertices.tolist()]
+        except (KeyError, require("networkx").NetworkXError) as error:
+            raise InputError(f"a node came or went since wrapping ({error}); wrap again") from None
 
     def survey(self) -> Slots:
         return np.bincount([len(row) - (node in row) for node, row in self.graph.adjacency()])
@@ -43,6 +45,7 @@ class AdjacencyOracle(Oracle):
 class NetworkxAdapter(Adapter):
     name = library = "networkx"
     metric = "euclidean"
+    rows_suffix = ".graphml"
     rows_follow_slots = True
     oracle: AdjacencyOracle
 
@@ -72,32 +75,43 @@ class NetworkxAdapter(Adapter):
 
     def adjacent(self) -> Callable[[int], Iterable[int]]:
         graph, nodes, slot_of = self.source, self.oracle.nodes, self.oracle.slot_of
-        sides = (graph.succ, graph.pred) if graph.is_directed() else (graph.adj,)
-        return lambda slot: (slot_of[node] for side in sides for node in side[nodes[slot]])
+        if not graph.is_directed():
+            return lambda slot: map(slot_of.__getitem__, graph.neighbors(nodes[slot]))
+        return lambda slot: map(
+            slot_of.__getitem__,
+            chain(graph.successors(nodes[slot]), graph.predecessors(nodes[slot])),
+        )
 
     def with_rows(self, slots: Slots, distances: Array) -> Any:
         """Edges that stay keep their attributes. New ones get a weight if weights are lengths."""
         old, nodes = self.source, self.oracle.nodes
         new = require("networkx").create_empty_copy(old)
-        added, weights, lengths = [], [], []
-        for node, row, row_lengths in zip(nodes, slots.tolist(), distances.tolist(), strict=True):
-            if old.has_edge(node, node):
-                row, row_lengths = [self.oracle.slot_of[node], *row], [0.0, *row_lengths]
-            for other, length in zip(map(nodes.__getitem__, row), row_lengths, strict=True):
-                data = old.get_edge_data(node, other)
-                if data is None:
-                    added.append((node, other, length))
-                    continue
-                for key, attributes in data.items() if old.is_multigraph() else [(None, data)]:
-                    ends = (node, other) if key is None else (node, other, key)
-                    new.add_edges_from([(*ends, attributes)])
-                    if isinstance(attributes.get("weight"), Real):
-                        weights.append(attributes["weight"])
-                        lengths.append(length)
-        weighted = bool(weights) and np.allclose(weights, lengths, rtol=1e-3, atol=0)
-        for node, other, length in added:
-            if not new.has_edge(node, other):
-                new.add_edge(node, other, **({"weight": length} if weighted else {}))
+        held, multiple = dict(old.adjacency()), old.is_multigraph()
+        kept: list[tuple[Any, ...]] = []
+        kept_lengths, added = [], {}
+        for node, row, lengths in zip(nodes, slots.tolist(), distances.tolist(), strict=True):
+            edges = held[node]
+            wanted = zip(map(nodes.__getitem__, row), lengths, strict=True)
+            for other, length in [(node, 0.0), *wanted] if node in edges else wanted:
+                if other not in edges:
+                    if old.is_directed() or (other, node) not in added:
+                        added[node, other] = length
+                elif multiple:
+                    kept += [(node, other, *edge) for edge in edges[other].items()]
+                    kept_lengths += [length] * len(edges[other])
+                else:
+                    kept.append((node, other, edges[other]))
+                    kept_lengths.append(length)
+        new.add_edges_from(kept)
+        weights = [
+            (edge[-1]["weight"], length)
+            for edge, length in zip(kept, kept_lengths, strict=True)
+            if edge[-1] and isinstance(edge[-1].get("weight"), Real)
+        ]
+        if weights and all(math.isclose(*pair, rel_tol=1e-3) for pair in weights):
+            new.add_weighted_edges_from((*ends, length) for ends, length in added.items())
+        else:
+            new.add_edges_from(added)
         return new
 
     def save(self, source: Any, path: Path) -> None:

@@ -134,8 +134,6 @@ class NmslibAdapter(Adapter):
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
-        if allowed is not None:
-            raise InputError("nmslib cannot search with a filter")
         queries = np.ascontiguousarray(queries, np.float32)
         if "ef" not in settings:
             results = self.source.knnQueryBatch(queries, k, n_threads)

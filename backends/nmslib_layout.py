@@ -13,6 +13,7 @@ from graphprop.adapter import (
     InputError,
     Layer,
     Layers,
+    checked_layer,
     first_bytes,
     mapped_bytes,
     require_intact,
@@ -107,16 +108,10 @@ def _optimised(path: Path, name: str) -> Layout:
     levels, blocks = hnswlib_layout.split_upper_layers(data[end:].view("<u4"), n, upper, path)
     require_intact(levels.max() <= MAX_LEVEL, name, "it has too many layers")
     first_blocks = levels.cumsum() - levels
-    tables = [(records["count"], records["links"])]
+    links = [checked_layer(records["links"], records["count"], levels >= 0, name)]
     for level in range(1, levels.max() + 1):
         rows = blocks[first_blocks[levels >= level] + level - 1]
-        tables.append((rows[:, 0], rows[:, 1:]))
-    links = []
-    for counts, table in tables:
-        require_intact(
-            counts.max() <= table.shape[1], name, "a point has more links than fit its record"
-        )
-        links.append((counts, table[np.arange(table.shape[1]) < counts[:, None]]))
+        links.append(checked_layer(rows[:, 1:], rows[:, 0], levels >= level, name))
     layers = _hierarchy(links, levels, top, entry, name)
     return Layout("hnsw", records, layers, HNSW_EF, SPACE_CODES[code])
 
@@ -139,7 +134,7 @@ def _plain(path: Path, name: str) -> Layout:
             start, at = at + 1, at + 1 + int(words[at])
             rows.append(words[start:at])
     require_intact(at == len(words), name, misfit)
-    links = [_flattened(rows) for rows in rows_by_level if rows]
+    links = [_layer(rows, levels >= at, name) for at, rows in enumerate(rows_by_level) if rows]
     return Layout("hnsw", records, _hierarchy(links, levels, top, entry, name), HNSW_EF)
 
 
@@ -158,7 +153,7 @@ def _small_world(path: Path, name: str) -> Layout:
             raise InputError(f"{name} is corrupt: the line {line[:40]!r} fits none of its points")
         rows[slot] = np.fromiter(map(int, row[3].split()), np.int64)
     require_intact(len(rows) == n, name, "a point has two lines")
-    layer = _layer(*_flattened([rows[slot] for slot in range(n)]), np.ones(n, bool), name)
+    layer = _layer([rows[slot] for slot in range(n)], np.ones(n, bool), name)
     return Layout("sw-graph", records, Layers((layer,)), int(parts[1]))
 
 
@@ -178,23 +173,15 @@ def _saved_points(index: Path, n: int, name: str) -> Array:
     return records
 
 
-def _flattened(rows: list[Array]) -> tuple[Array, Array]:
-    return np.array(list(map(len, rows))), np.concatenate(rows)
-
-
-def _hierarchy(
-    links: list[tuple[Array, Array]], levels: Array, top: int, entry: int, name: str
-) -> Layers:
-    """`links` holds each layer's row lengths and entries, the bottom layer first."""
+def _hierarchy(layers: list[Layer], levels: Array, top: int, entry: int, name: str) -> Layers:
     # A threaded build can leave a point above the entry, where no search goes.
     in_top = entry < len(levels) and 0 <= top <= levels[entry]
     require_intact(in_top, name, "its entry point is not in its top layer")
-    layers = [_layer(*rows, levels >= level, name) for level, rows in enumerate(links)]
     return Layers(tuple(layers[: levels[entry] + 1]), entry)
 
 
-def _layer(counts: Array, entries: Array, is_member: Array, name: str) -> Layer:
-    n = len(is_member)
+def _layer(rows: list[Array], is_member: Array, name: str) -> Layer:
+    n, counts, entries = len(is_member), np.array(list(map(len, rows))), np.concatenate(rows)
     require_intact(entries.max(initial=0) < n, name, f"a link is out of range for {n:,} points")
     require_intact(is_member[entries].all(), name, "a link leads out of its layer")
     members = None if is_member.all() else np.flatnonzero(is_member)

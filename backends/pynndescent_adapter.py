@@ -121,8 +121,6 @@ class PynndescentAdapter(Adapter):
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
-        if allowed is not None:
-            raise InputError("pynndescent cannot search with a filter")
         with self._lock:
             found = self._private.query(queries.astype(np.float32), k, settings["epsilon"])[0]
             return np.array(found, np.int64)

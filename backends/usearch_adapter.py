@@ -116,8 +116,6 @@ class UsearchAdapter(Adapter):
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
-        if allowed is not None:
-            raise InputError("usearch cannot search with a filter from Python")
         queries = np.ascontiguousarray(queries, np.float32)
         with _EF_LOCK, temporarily(self._index, "expansion_search", int(settings["ef"])):
             matches = self._index.search(queries, k, threads=n_threads)

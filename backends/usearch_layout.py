@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from graphprop.adapter import Array, InputError, Layer, require_intact
+from graphprop.adapter import Array, InputError, Layer, checked_layer, require_intact
 
 MATRIX = struct.Struct("<II")
 HEAD = struct.Struct("<7s3H4B3Q?")
@@ -77,13 +77,10 @@ def parse(data: Array, name: str) -> Layout:
 
     layers = []
     for level in range(top + 1):
-        members, room = np.flatnonzero(levels >= level), upper_width if level else width
+        is_member, room = levels >= level, upper_width if level else width
         skipped = 4 * (1 + width) + 4 * (1 + upper_width) * (level - 1) if level else 0
-        rows = at_offsets(nodes[members] + NODE_HEAD_BYTES + skipped, "<u4", 1 + room)
-        used = rows[:, 1:][np.arange(room) < rows[:, :1]]
-        require(rows[:, 0].max() <= room and (used < n).all(), "a link is out of range")
-        require((levels[used] >= level).all(), "a link leads out of its layer")
-        layers.append(Layer(n, rows[:, 1:], counts=rows[:, 0], members=members if level else None))
+        rows = at_offsets(nodes[is_member] + NODE_HEAD_BYTES + skipped, "<u4", 1 + room)
+        layers.append(checked_layer(rows[:, 1:], rows[:, 0], is_member, name))
     vectors = data[MATRIX.size : head].view(SCALARS[scalar]).reshape(n, dim)
     keys = at_offsets(nodes, "<u8", 1)[:, 0]
     return Layout(vectors, scalar, METRICS.get(metric), keys, tuple(layers), entry)

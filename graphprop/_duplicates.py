@@ -40,12 +40,15 @@ def merge_duplicates(points: Array) -> tuple[Slots, Slots]:
     """Return the first row of each distinct point, in order, and each row's distinct point."""
     factors = np.random.default_rng(0).integers(2**63, size=(points.shape[1],)).view(np.uint64)
     hashes = np.concatenate([_hashes(block, factors) for block in row_blocks(points)])
-    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
-    twins = firsts[groups]
-    for rows in row_blocks(np.flatnonzero(twins != np.arange(len(points)))):
+    ordered, twins = np.sort(hashes), np.arange(len(points))
+    suspects = np.flatnonzero(np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]]))
+    _, firsts, groups = np.unique(hashes[suspects], return_index=True, return_inverse=True)
+    twins[suspects] = suspects[firsts[groups]]
+    for rows in row_blocks(suspects[twins[suspects] != suspects]):
         collided = rows[(_bits(points[rows]) != _bits(points[twins[rows]])).any(axis=1)]
         twins[collided] = collided
-    return np.unique(twins, return_inverse=True)
+    is_first = twins == np.arange(len(points))
+    return np.flatnonzero(is_first), (is_first.cumsum() - 1)[twins]
 
 
 def row_blocks(array: Array) -> list[Array]:

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ from click.testing import CliRunner
 import graphprop as gp
 from graphprop.classify import compile as compiling
 from graphprop.classify import storage
+from graphprop.classify.model import DEFAULTS
 from graphprop.cli import main
 from reference import hnswlib_index, normal
 
@@ -142,7 +145,7 @@ def test_fit_and_predict_commands(run, source):
     [
         ("fit x.npy y.npy -o x.npy", "is an input"),
         ("fit x.npy y.npy -o no/model", "existing folder"),
-        ("fit q.npy y.npy -o model", "inconsistent numbers"),
+        ("fit q.npy y.npy -o model", "2500 labels for 4 points"),
         ("predict x.npy q.npy", "not a graphprop model"),
     ],
 )
@@ -151,3 +154,36 @@ def test_bad_commands_exit_with_2(run, line, message):
     assert result.exit_code == 2
     assert message in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_the_commands_share_the_estimators_defaults():
+    assert gp.CutClassifier().get_params() == DEFAULTS
+
+
+def test_the_commands_start_without_scikit_learn(tmp_path):
+    np.save(tmp_path / "X.npy", np.eye(4))
+    np.save(tmp_path / "y.npy", [0, 1, 0, 1])
+    for command in ("fit X.npy y.npy -o model", "predict model X.npy"):
+        line = [sys.executable, "-X", "importtime", "-m", "graphprop", *command.split()]
+        run = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True)
+        assert "sklearn" not in run.stderr
+        assert "scipy" not in run.stderr
+    assert run.stdout.split() == ["0", "1", "0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ([0.5, 1, 2], "continuous"),
+        ([np.nan, 1, 2], "missing"),
+        ([0, 1], "2 labels for 3 points"),
+        (np.eye(3), "one label a row"),
+    ],
+)
+def test_fit_refuses_what_is_not_a_class_a_row(labels, message, tmp_path):
+    files = [str(tmp_path / name) for name in ("X.npy", "y.npy", "model")]
+    np.save(files[0], np.eye(3))
+    np.save(files[1], labels)
+    result = CliRunner().invoke(main, ["fit", *files[:2], "-o", files[2]])
+    assert result.exit_code == 2
+    assert message in result.output

@@ -1,5 +1,7 @@
 """The oracle: the neighbours that a graph claims, and the count of what it was asked."""
 
+from itertools import chain
+
 import numpy as np
 
 from graphprop.errors import InputError
@@ -24,9 +26,9 @@ def flatten_rows(rows):
     if isinstance(rows, np.ndarray) and rows.ndim == 2:
         offsets = np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1]
         return offsets, np.ascontiguousarray(rows, np.int64).ravel()
-    rows = [np.asarray(row, np.int64) for row in rows]
-    offsets = np.cumsum([0] + [len(row) for row in rows], dtype=np.int64)
-    return offsets, np.concatenate([np.empty(0, np.int64), *rows])
+    rows = list(rows)
+    offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)
+    return offsets, np.fromiter(chain.from_iterable(rows), np.int64, offsets[len(rows)])
 
 
 cdef class Oracle:

@@ -10,7 +10,7 @@ from ..errors import InputError
 from .base import Adapter, Setting, comes_from, temporarily
 from .files import first_bytes, mapped_bytes, require_intact
 from .ids import IdMap, latest_slots
-from .layers import Layers
+from .layers import Layers, checked_layer
 
 __all__ = [
     "Adapter",
@@ -30,6 +30,7 @@ __all__ = [
     "Slots",
     "as_count",
     "as_points",
+    "checked_layer",
     "comes_from",
     "first_bytes",
     "latest_slots",

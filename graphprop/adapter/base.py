@@ -9,13 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._core.layer import Layer
-from .._core.oracle import Meter, Oracle
+from .._core.oracle import Oracle
 from .._typing import Array, Floats, Mask, Metric, Settings, Slots
-from .._validation import as_count, as_number
+from .._validation import as_count, as_number, is_sparse
 from ..errors import InputError
 from .ids import IdMap
-from .layers import Layers
+from .layers import Layers, layer_of
 
 
 def comes_from(source: object, library: str) -> bool:
@@ -68,6 +67,8 @@ class Adapter:
     library: ClassVar[str | None] = None
     #: False if `search` cannot keep to `allowed`.
     filters: ClassVar[bool] = True
+    #: How the name of a file ends in which `save` writes a result of `with_rows`.
+    rows_suffix: ClassVar[str] = ".npy"
     #: The settings that `search` takes; the first is the one to raise for better recall.
     tunable: Mapping[str, Setting] = MappingProxyType({})
 
@@ -126,9 +127,7 @@ class Adapter:
         """Return the links that a search walks, if any. By default, the stored neighbours."""
         if self.oracle is None:
             return None
-        offsets, entries = self.oracle.read_neighbors(np.arange(self.ids.size), Meter())
-        used = entries >= 0
-        return Layers((Layer.from_csr(np.append(0, np.cumsum(used))[offsets], entries[used]),))
+        return Layers((layer_of(self.oracle),))
 
     def adjacent(self) -> Callable[[int], Iterable[int]] | None:
         """Return a function that lists a slot's neighbours in both directions, if that is cheap."""
@@ -149,8 +148,21 @@ class Adapter:
         raise InputError(f"the {self.name} backend cannot rewrite this index's links")
 
     def save(self, source: Any, path: Path) -> None:
-        """Write a result of `with_rows` or `with_links` in the library's own format."""
-        raise InputError(f"the {self.name} backend cannot save an index")
+        """Write a result of `with_rows` or `with_links` in the library's own format.
+
+        By default it writes arrays and sparse matrices.
+        """
+        if is_sparse(source):
+            from scipy.sparse import save_npz
+
+            with path.open("wb") as file:
+                save_npz(file, source)
+        elif isinstance(source, np.ndarray):
+            with path.open("wb") as file:
+                ids = np.array(source.tolist()) if source.dtype == object else source
+                np.save(file, ids, allow_pickle=False)
+        else:
+            raise InputError(f"the {self.name} backend cannot save an index")
 
     @classmethod
     def defines(cls, method: str) -> bool:

@@ -21,10 +21,20 @@ def id_array(ids: Iterable[Any]) -> Array:
         ids = array.tolist()
     items = list(ids)
     if all(issubclass(kind, (int, np.integer)) for kind in set(map(type, items))):
-        items = list(map(int, items))
-        if min(items, default=0) >= -(2**63) and max(items, default=0) < 2**63:
-            return np.array(items, np.int64)
+        try:
+            return np.fromiter(map(int, items), np.int64, len(items))
+        except OverflowError:
+            items = list(map(int, items))
     return np.fromiter(items, object, len(items))
+
+
+def _table_of(ids: Array, slots: Slots) -> Slots | None:
+    """Return the last slot of each id, and a final -1, unless the ids are too scattered for it."""
+    if ids.dtype.kind not in "iu" or not len(ids) or ids.min() < 0 or ids.max() > 2 * len(ids) + 99:
+        return None
+    table = np.full(int(ids.max()) + 2, -1)
+    np.maximum.at(table, ids.astype(np.int64), slots)
+    return table
 
 
 class IdMap:
@@ -56,6 +66,9 @@ class IdMap:
             return np.array(found, np.int64).reshape(ids.shape)
         if self._ids is None:
             return np.where((ids >= 0) & (ids < self.size), ids.astype(np.int64), -1)
+        if self._table is not None:  # as unsigned numbers, negative ids are too large as well
+            places = np.minimum(ids.astype(np.uint64), len(self._table) - 1)
+            return self._table[places.view(np.int64)]
         known, slots = self._sorted
         if not len(known):
             return np.full(ids.shape, -1)
@@ -67,6 +80,8 @@ class IdMap:
     def slots(self, ids: Array) -> Slots:
         """Return the slots of neighbour ids. Padding (-1 or None) gives -1; any other raises."""
         slots = self.find(ids)
+        if slots.min(initial=0) >= 0:
+            return slots
         unknown = ids[slots < 0]
         padding = np.iinfo(ids.dtype).max if ids.dtype.kind == "u" else -1
         for one in unknown[unknown != padding].tolist():
@@ -94,6 +109,10 @@ class IdMap:
         return np.arange(self.size) if self._live is None else np.flatnonzero(self._live)
 
     @cached_property
+    def _table(self) -> Slots | None:
+        return _table_of(self.of(self._findable), self._findable)
+
+    @cached_property
     def _sorted(self) -> tuple[Array, Slots]:
         slots = self._findable[np.argsort(self.of(self._findable), kind="stable")]
         return self.of(slots), slots
@@ -110,5 +129,8 @@ def latest_slots(ids: Array, deleted: Mask | None = None) -> Mask | None:
     """Return which slots are live, or None if all are. Of several with one id, the last counts."""
     slots = (np.arange(len(ids)) if deleted is None else np.flatnonzero(~deleted))[::-1]
     live = np.zeros(len(ids), bool)
-    live[slots[np.unique(ids[slots], return_index=True)[1]]] = True
+    if (table := _table_of(ids[slots], slots)) is not None:
+        live[table[table >= 0]] = True
+    else:
+        live[slots[np.unique(ids[slots], return_index=True)[1]]] = True
     return None if live.all() else live

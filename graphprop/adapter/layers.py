@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._core.layer import Layer
+from .._core.oracle import ArrayOracle, Meter, Oracle
 from .._core.search import Searcher
 from .._core.space import Probes, Space
-from .._typing import Mask, Settings, Slots
+from .._typing import Array, Mask, Settings, Slots
+from .files import require_intact
 
 
 @dataclass(frozen=True)
@@ -50,3 +54,28 @@ class Layers:
             n_threads=n_threads,
         )
         return found[:, 0]
+
+
+def layer_of(oracle: Oracle) -> Layer:
+    """Return a copy of stored rows as links, which the user can then no longer change."""
+    if isinstance(oracle, ArrayOracle) and oracle.entries.min(initial=0) >= 0:
+        links = oracle.entries.astype(np.int32)
+        if oracle.offsets is None:
+            return Layer(oracle.size, links)
+        return Layer.from_csr(oracle.offsets.copy(), links)
+    offsets, entries = oracle.read_neighbors(np.arange(oracle.size), Meter())
+    used = entries >= 0
+    return Layer.from_csr(np.append(0, np.cumsum(used))[offsets], entries[used])
+
+
+def checked_layer(table: Array, counts: Array, is_member: Mask, name: object) -> Layer:
+    """Return a saved layer whose members each have a row of `table`, used up to its count."""
+    n, width = len(is_member), table.shape[1]
+    require_intact(counts.max() <= width, name, "a point has more links than fit its record")
+    members = None if is_member.all() else np.flatnonzero(is_member)
+    # Entries past the count are stale, but nearly always in range too.
+    if members is not None or table.max() >= n:
+        used = table[np.arange(width) < counts[:, None]]
+        require_intact(used.max(initial=0) < n, name, f"a link is out of range for {n:,} points")
+        require_intact(is_member[used].all(), name, "a link leads out of its layer")
+    return Layer(n, table, counts=counts, members=members)

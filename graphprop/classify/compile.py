@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from .._coding import MOST_DOUBT, choose_coding
 from .._core.layer import Layer
@@ -191,6 +190,8 @@ def _members(vertex_of: Slots, training: Training) -> State:
 
 
 def _renumbered(layer: Layer, number: Slots, size: int) -> Any:
+    from scipy.sparse import csr_array
+
     offsets, entries = layer.to_csr()
     number = number.astype(np.int32)
     sources, targets = np.repeat(number, np.diff(offsets)), number[entries]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,30 +10,20 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from .._core.vote import Ballot
 from .._typing import Array, Metric
 from .._validation import (
-    as_points,
     column_names,
     is_dask,
-    is_sparse,
-    one_of,
     require_same_order,
 )
-from ..adapter import Layers
 from ..errors import InputError
 from ..graph import GraphLike, as_graph
-from ..graph.rows import read_row_ids, rows_of_slots
-from ..graph.spaces import check_metric, make_space
 from . import saving
-from .builder import Builder
-from .compile import Training, compile_model
 from .cut import Cut, QueryPath, describe_path, find_cut, live_steps
 from .distribute import map_over_chunks
-from .exhaustive import PrecomputedModel
 from .fitted import QUERY_TYPES, Fitted, request_of
-from .hvdm import Hvdm, categorical_mask
-from .model import STRATEGIES, Model, Request
+from .fitting import Fitter
+from .model import Request
 from .plot import plot_cut
 
 
@@ -144,23 +133,11 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             This classifier.
         """
         self.__dict__.pop("_fitted", None)  # a fit that fails leaves no mixture of old and new
-        mixed = self.metric == "hvdm"
-        if not mixed:
-            check_metric(self.metric)
-        rough = one_of("strategy", self.strategy, STRATEGIES) == "adaptive"
-        builder = Builder(self.backend, self.build_options, self.metric, rough=rough)
+        fitter, mixed = self._fitter(), self.metric == "hvdm"
         checks = {"dtype": None if mixed else "numeric", "ensure_all_finite": not mixed}
         table, y = validate_data(self, _as_objects(X) if mixed else X, y, **checks)
-        ballot, hvdm = self._read_labels(y), None
-        if mixed:
-            categorical = categorical_mask(self.categorical_features, X, table)
-            hvdm = Hvdm.fit(table, categorical, ballot.labels)
-        points = as_points(table if hvdm is None else hvdm.encode(table), "X")
-        if self.metric == "precomputed":
-            model = self._by_columns(np.arange(make_space(points, "precomputed").size))
-        else:
-            model = self._compile(points, np.arange(len(points)), builder, ballot, hvdm)
-        return self._keep(model, ballot, None, column_names(X), hvdm)
+        names = getattr(self, "feature_names_in_", None)
+        return self._keep(fitter.to_points(X, table, y, column_names(X), names))
 
     @classmethod
     def from_graph(
@@ -194,32 +171,9 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if params.setdefault("metric", graph.metric) != graph.metric:
             raise InputError("from_graph inherits the graph's metric; give another to as_graph")
         self = cls(**params)
-        one_of("strategy", self.strategy, STRATEGIES)
         if isinstance(y, Mapping):
             y, ids = list(y.values()), list(y)
-        y, space = column_or_1d(y, warn=True), graph.space
-        row_ids = graph.row_ids if ids is None else read_row_ids(ids)
-        rows = rows_of_slots(graph.adapter, row_ids, len(y), "labels")
-        rows = np.arange(space.size) if rows is None else rows
-        slots = graph.slots_at(np.arange(len(graph)))
-        slots = slots[np.argsort(rows[slots])]  # ties go to the earlier label, as in `fit`
-        ballot, names = self._read_labels(y[rows[slots]]), graph.ids.of(slots)
-        kept = ballot, None if np.array_equal(names, np.arange(len(slots))) else names
-        if graph.metric == "precomputed":
-            self.n_features_in_ = len(y)
-            return self._keep(self._by_columns(rows[slots]), *kept, graph.columns, None)
-        self.n_features_in_ = space.dim
-        with graph.naming_points():
-            points = space.vectors(np.arange(space.size))
-        if is_sparse(points):
-            raise InputError("the classifier needs dense points, and this graph's are sparse")
-        if points is None or graph.layers is None:
-            lacking = "coordinates" if points is None else "links to walk"
-            raise InputError(f"this {graph.backend} graph has no {lacking}; use fit instead")
-        training_rows = np.full(space.size, -1)
-        training_rows[slots] = np.arange(len(slots))
-        model = self._compile(points, training_rows, graph.layers, ballot, None)
-        return self._keep(model, *kept, graph.columns, None)
+        return self._keep(self._fitter().to_graph(graph, column_or_1d(y, warn=True), ids))
 
     def predict(self, X: Any) -> Array:
         """Return each row's class, lazily for a Dask array. Safe to call from several threads.
@@ -318,46 +272,19 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         CutClassifier
         """
         params, fitted = saving.load(path, mmap, metric)
-        self = cls(**params)
-        self._fitted, self.classes_, self.n_features_in_ = fitted, fitted.classes, fitted.n_features
+        return cls(**params)._keep(fitted)
+
+    def _fitter(self) -> Fitter:
+        seed = self.random_state
+        if not isinstance(seed, (int, np.integer, np.random.Generator)):
+            seed = check_random_state(seed).randint(2**31)
+        return Fitter(vars(self), np.random.default_rng(seed), check_classification_targets)
+
+    def _keep(self, fitted: Fitted) -> Self:
+        self._fitted: Fitted = fitted
+        self.classes_, self.n_features_in_ = fitted.classes, fitted.n_features
         if fitted.feature_names is not None:
             self.feature_names_in_ = fitted.feature_names
-        return self
-
-    def _read_labels(self, y: Array) -> Ballot:
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        return Ballot(labels.astype(np.int32), len(self.classes_))
-
-    def _generator(self) -> np.random.Generator:
-        if isinstance(self.random_state, (int, np.integer, np.random.Generator)):
-            return np.random.default_rng(self.random_state)
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-
-    def _by_columns(self, columns: Array) -> Model:
-        request_of(vars(self), self.metric)
-        return PrecomputedModel({"columns": columns}, partial(make_space, metric=""))
-
-    def _compile(
-        self, points: Array, rows: Array, links: Layers | Builder, ballot: Ballot, hvdm: Hvdm | None
-    ) -> Model:
-        maker = hvdm.space if hvdm else partial(make_space, metric=self.metric)
-        request = request_of(vars(self), self.metric)
-        training = Training(points, rows, ballot, maker, request, self._generator())
-        return compile_model(self.strategy, training, links)
-
-    def _keep(
-        self,
-        model: Model,
-        ballot: Ballot,
-        ids: Array | None,
-        columns: list[str] | None,
-        hvdm: Hvdm | None,
-    ) -> Self:
-        width, names = self.n_features_in_, getattr(self, "feature_names_in_", None)
-        self._fitted: Fitted = Fitted(
-            model, self.metric, self.classes_, ballot, width, ids, columns, names, hvdm
-        )
         return self
 
     def _request(self) -> Request:

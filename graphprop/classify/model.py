@@ -9,6 +9,19 @@ from .._typing import Array, Floats, Slots
 
 STRATEGIES = ("adaptive", "exact", "nsw", "hnsw")
 
+#: The estimator's parameters, for those who do without the estimator.
+DEFAULTS: dict[str, Any] = {
+    "n_neighbors": 1,
+    "strategy": "adaptive",
+    "effort": 1.0,
+    "weights": "uniform",
+    "metric": "euclidean",
+    "backend": "auto",
+    "n_walks": 1,
+    "stop_layer": 0,
+    **dict.fromkeys(["n_jobs", "random_state", "build_options", "categorical_features"]),
+}
+
 #: A flat mapping of arrays and JSON values, from which a model is rebuilt.
 State: TypeAlias = dict[str, Any]
 #: Puts points under the classifier's metric.

@@ -10,7 +10,6 @@ import click
 
 from .. import __version__, _progress
 from ..errors import InputError, InputTypeError, MissingLibraryError
-from .backends import backends
 
 EXIT_FOR_VERDICT = {True: 0, False: 1, None: 3}
 EXIT_BAD_INPUT = 2
@@ -56,9 +55,7 @@ class Commands(click.Group):
         ctx.exit(EXIT_BAD_INPUT)
 
 
-@click.group(
-    cls=Commands, commands=[backends], context_settings={"help_option_names": ["-h", "--help"]}
-)
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="graphprop")
 def main() -> None:
     """Check nearest-neighbour graphs and indexes without ground truth."""

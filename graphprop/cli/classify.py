@@ -12,8 +12,8 @@ from .. import formats
 from .._core.space import METRICS
 from .._files import atomic_path, refuse_to_overwrite
 from .._typing import Array
-from .._validation import as_points, require_same_order
-from ..classify.model import STRATEGIES
+from .._validation import as_points, column_names, require_finite, require_same_order
+from ..classify.model import DEFAULTS, STRATEGIES
 from ..errors import InputError
 from ..graph import as_graph
 from . import options
@@ -57,27 +57,31 @@ def fit(
     **given: Any,
 ) -> None:
     """Fit a classifier to the vectors in SOURCE. Row i of LABELS belongs to row or id i."""
-    from ..classify import CutClassifier
+    from ..classify import fitting, saving
 
     refuse_to_overwrite(output, source, labels, points)
-    params = {name: value for name, value in given.items() if value is not None}
-    with progress_bar(), options.scikit_learn_errors():
+    chosen = {name: value for name, value in given.items() if value is not None}
+    params, rng = {**DEFAULTS, **chosen, "random_state": seed}, np.random.default_rng(seed)
+    with progress_bar():
         if index or points is not None:
             keys: dict[str, Any] = {"points_key": points_key} | ({"key": key} if key else {})
             with options.warnings_as_notes():
-                graph = as_graph(source, points, metric=params.pop("metric", None), **keys)
-            y = _read_labels(labels, labels_key, graph.ids.size)
-            model = CutClassifier.from_graph(graph, y, random_state=seed, **params)
+                graph = as_graph(source, points, metric=given["metric"], **keys)
+            params["metric"], y = graph.metric, _read_labels(labels, labels_key, graph.ids.size)
+            fitted = fitting.Fitter(params, rng, _require_classes).to_graph(graph, y, None)
         else:
             X = _dense(formats.read_vectors(source, key, option="--key"), source)
-            if "metric" not in params:
-                params["metric"] = formats.recorded_metric(source) or "euclidean"
+            params["metric"] = given["metric"] or formats.recorded_metric(source) or "euclidean"
+            table = require_finite(as_points(X), "points")
             y = _read_labels(labels, labels_key, len(X))
-            model = CutClassifier(random_state=seed, **params).fit(X, y)
-    model.save(output)
+            if len(y) != len(X):
+                raise InputError(f"there are {len(y)} labels for {len(X)} points")
+            fitter = fitting.Fitter(params, rng, _require_classes)
+            fitted = fitter.to_points(X, table, y, column_names(X), None)
+    saving.save(output, params, fitted)
     click.echo(
         f"Wrote {output} ({output.stat().st_size / 1e6:,.1f} MB): "
-        f"{model.n_features_in_} columns, {len(model.classes_)} classes."
+        f"{fitted.n_features} columns, {len(fitted.classes)} classes."
     )
 
 
@@ -148,7 +152,17 @@ def predict(
 
 
 def _read_labels(path: Path, key: str | None, count: int) -> Array:
-    return formats.read_labels(path, key, count=count, option="--labels-key")
+    labels = formats.read_labels(path, key, count=count, option="--labels-key")
+    if labels.shape[1:] not in ((), (1,)) or not labels.ndim:
+        raise InputError(f"{path} must hold one label a row, but has shape {labels.shape}")
+    return labels.ravel()
+
+
+def _require_classes(labels: Array) -> None:
+    if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == labels.round())).all():
+        raise InputError("the labels are continuous or missing; classes are whole numbers or text")
+    if labels.dtype.kind not in "biufUS":
+        raise InputError("the labels must be all numbers or all text, with none missing")
 
 
 def _accuracy(found: Array, truth: Array) -> float:

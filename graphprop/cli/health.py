@@ -4,12 +4,10 @@ import textwrap
 from pathlib import Path
 
 import click
-import numpy as np
 
 from .. import health, mend
 from .._files import atomic_path
 from .._typing import Array
-from .._validation import is_sparse
 from ..errors import InputError
 from ..graph import Graph
 from . import options
@@ -113,7 +111,7 @@ def repair(
     as_json: bool,
 ) -> None:
     """Write a mended copy of SOURCE, which is never overwritten."""
-    suffix = {"sparse": ".npz", "networkx": ".graphml"}.get(graph.backend, ".npy")
+    suffix = graph.adapter.rows_suffix
     if not graph.is_index and output.suffix.lower() != suffix:
         raise InputError(
             f"a mended {graph.backend} graph is written as {suffix}: name the output so"
@@ -121,7 +119,7 @@ def repair(
     with progress_bar():
         mended = mend.repair(graph, k, target=target, queries=queries, rng=seed)
         with atomic_path(output) as draft:
-            _save(graph, mended.repaired, draft)
+            graph.adapter.save(mended.repaired, draft)
         if html is not None:
             found = health.diagnose(mended.graph, k, queries=queries, rng=seed)
             write_report(html, mended, found, verdict=f"Repaired. {found.verdict()}")
@@ -129,20 +127,3 @@ def repair(
         options.echo_json(mended)
     else:
         click.echo(f"{_wrapped(str(mended))}\nWrote {output}.")
-
-
-def _save(graph: Graph, repaired: object, path: Path) -> None:
-    if is_sparse(repaired):
-        from scipy.sparse import save_npz
-
-        with path.open("wb") as file:
-            save_npz(file, repaired)  # type: ignore[arg-type]
-    elif isinstance(repaired, np.ndarray):
-        with path.open("wb") as file:
-            np.save(
-                file,
-                np.array(repaired.tolist()) if repaired.dtype == object else repaired,
-                allow_pickle=False,
-            )
-    else:
-        graph.adapter.save(repaired, path)

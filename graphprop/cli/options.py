@@ -158,12 +158,3 @@ def graph_summary(graph: Graph) -> dict[str, Any]:
 
 def echo_json(value: Any) -> None:
     click.echo(json.dumps(plain(value), indent=2, allow_nan=False))
-
-
-@contextmanager
-def scikit_learn_errors() -> Iterator[None]:
-    """scikit-learn reports bad input as a plain ValueError."""
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(str(error)) from None

@@ -58,7 +58,7 @@ def search_all(scanner: Scanner, queries: Array | None, k: int) -> tuple[Slots, 
     space = scanner.space
     if queries is not None and scanner.is_brief(len(queries)):
         return scanner.nearest(space.query_probes(queries), k)
-    order = scanner.nearby_order(k) if queries is None else np.arange(len(queries))
+    order = scanner.plan_for_all(k)[0] if queries is None else np.arange(len(queries))
     ids, distances = np.empty((len(order), k), np.int64), np.empty((len(order), k))
     for batch in scanner.batches(len(order), k):
         if queries is None:

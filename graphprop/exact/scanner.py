@@ -15,6 +15,7 @@ from .._typing import Array, Floats, Slots
 from ..graph.chunked_space import ChunkedSpace, Nearest, merge_nearest, nothing_found
 from ..graph.spaces import MappedSpace
 from . import frame, trees
+from .costs import scan_nanoseconds
 
 BATCH_BYTES = 64 * 2**20
 MAX_BATCH_PROBES = 8192
@@ -34,7 +35,7 @@ class Scanner:
         self._basis: Array | None = None
         self._tree: Tree | None = None
         self._basis_sought = self._tree_sought = False
-        self._probes_foreseen = 0
+        self._probes_foreseen, self._tree_cost = 0, 0.0
 
     def batches(self, count: int, k: int) -> Iterator[slice]:
         """Split `count` probes into batches that `nearest` can take within its memory."""
@@ -63,19 +64,19 @@ class Scanner:
         terms = n_probes * self.size * (self.space.dim + 24)
         return terms < FEWEST_SIEVED_TERMS and type(self.space) is DenseSpace
 
-    def nearby_order(self, k: int) -> Slots:
-        """Return the targets, with near ones together if a tree will serve them all as probes."""
-        slots = self._slots(np.arange(self.size))
+    def plan_for_all(self, k: int) -> tuple[Slots, float]:
+        """Return the targets in the best order to probe them all, and the nanoseconds for each."""
         self._probes_foreseen += self.size
-        tree = self._tree_for(None, k)
-        return slots if tree is None else tree.order
+        if (tree := self._tree_for(None, k)) is not None:
+            return tree.order, self._tree_cost
+        return self._slots(np.arange(self.size)), scan_nanoseconds(self.space, self.size)
 
     def _tree_for(self, probes: Probes | None, k: int) -> Tree | None:
         in_memory = type(self.space) is DenseSpace
         if in_memory and not self._tree_sought:
             self._tree_sought = trees.tree_may_pay(self.space, self._probes_foreseen, self.size)
             if self._tree_sought:
-                self._tree = trees.tried_tree(self.space, self.targets, probes, k)[0]
+                self._tree, self._tree_cost = trees.tried_tree(self.space, self.targets, probes, k)
         return self._tree
 
     def nearest_so_far(

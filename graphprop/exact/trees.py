@@ -30,7 +30,7 @@ def tree_may_pay(space: Space, n_probes: int, n_targets: int) -> bool:
     if n_targets * (12 * space.dim + 24) > AFFORDABLE_BYTES and n_probes < n_targets / 16:
         return False
     building = n_targets * math.log2(n_targets + 1) * (3 + space.dim / 2) + 40_000
-    return n_probes * scan_nanoseconds(space, n_targets) > building * max(space.dim / 3, 1)
+    return n_probes * scan_nanoseconds(space, n_targets) > building * max(space.dim / 2, 1)
 
 
 def tried_tree(

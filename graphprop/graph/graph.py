@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._core.oracle import ArrayOracle
-from .._core.space import Space
+from .._core.space import DenseSpace, Space
 from .._progress import short_steps
 from .._typing import Array, Mask, Metric, Settings, Slots
 from .._validation import as_count, as_points
@@ -116,6 +116,12 @@ class Graph:
         unfiltered = Graph(self.adapter, self._space, self.metric, None, self.row_ids)
         return unfiltered.with_settings(**self.settings)
 
+    def measured_in(self, space: DenseSpace) -> "Graph":
+        """Return a view whose points are these, under their metric."""
+        view = copy.copy(self)
+        view._space, view.metric = space, space.metric
+        return view
+
     def with_adapter(self, adapter: Adapter) -> "Graph":
         """Return this graph's points, metric and settings on another source with the same slots."""
         other = Graph(adapter, self._space, self.metric, self.allowed, self.row_ids, self.columns)
@@ -147,6 +153,8 @@ class Graph:
 
     def search(self, queries: Array, k: int, n_threads: int) -> Slots:
         """Return the slots that the index finds, in at most k columns padded with -1."""
+        if self.allowed is not None and not self.adapter.filters:
+            raise InputError(f"{self.backend} cannot search with a filter")
         k = min(k, len(self))
         found = np.empty((len(queries), k), np.int64)
         # A Python callable heeds Ctrl-C itself, and its answers may depend on the batch.

@@ -58,6 +58,7 @@ class IdArray(StoredRows):
 
 class SparseRows(StoredRows):
     name = "sparse"
+    rows_suffix = ".npz"
 
     def __init__(self, source: Any, ids: IdMap | None) -> None:
         if source.ndim != 2 or source.shape[0] != source.shape[1]:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._core.oracle import flatten_rows
-from .._core.space import METRICS, DenseSpace
+from .._core.space import METRICS, DenseSpace, Probes
+from .._typing import Slots
 from ..audit.replay import best_reader
 from ..audit.rows import Reader
 from ..audit.trial import Trial
@@ -16,6 +17,7 @@ from .findings import EXPERIMENT_SUBJECTS, HEALTHY_RECALL, Case, Finding, is_low
 from .structure import Structure
 
 CLEAR_GAIN = 0.03
+LEAST_METRIC_GAIN = 0.05
 CANDIDATES_A_NEIGHBOR = 8
 LARGE_BATCH_VALUES = 2**18
 
@@ -170,15 +172,17 @@ def metric_mismatch(case: Case) -> Finding | None:
     by_links = not graph.adapter.records_metric and case.structure.has_links
     if not isinstance(space, DenseSpace) or not (by_links or is_low(case.best)):
         return None
-    judge = _nearest_is_linked if by_links else _recall_of_same_rows
-    scores = {}
+    scores: dict[str, float] = {}
     for metric in sorted(METRICS[:3] if by_links else METRICS, key=lambda m: m != graph.metric):
-        other_space = DenseSpace(space.points, metric, space.rows)
-        scores[metric] = judge(case, Graph(graph.adapter, other_space, metric, graph.allowed, None))
+        other = graph.measured_in(DenseSpace(space.points, metric, space.rows))
+        if by_links:
+            scores[metric] = _nearest_is_linked(case, other)
+        elif not scores or _may_exceed(case, other, scores[space.metric]):
+            scores[metric] = _recall_of_same_rows(case, other)
         if scores[space.metric] >= HEALTHY_RECALL:
             return None
     best, own = max(scores, key=scores.__getitem__), scores[space.metric]
-    if scores[best] - own < (0.2 if by_links else max(0.05, (1 - own) / 4)):
+    if scores[best] - own < (0.2 if by_links else max(LEAST_METRIC_GAIN, (1 - own) / 4)):
         return None
     what = "share of points linked to their nearest neighbour" if by_links else "recall"
     return Finding(
@@ -190,19 +194,35 @@ def metric_mismatch(case: Case) -> Finding | None:
     )
 
 
-def _recall_of_same_rows(case: Case, other: Graph) -> float:
+def _same_subjects(case: Case, other: Graph) -> tuple[Reader, Probes, Slots]:
+    """Return a reader of the other view, the case's subjects in it, and their best rows."""
     reader = Reader(other, case.k, case.reader.queries, case.reader.n_threads)
     if reader.queries is None:
         probes = other.space.probes(case.reader.slots(case.subjects))
     else:
         probes = reader.probes(case.subjects)
-    truth, found = reader.nearest(probes), case.best.found[: len(probes)]
+    return reader, probes, case.best.found[: len(probes)]
+
+
+def _may_exceed(case: Case, other: Graph, recall: float) -> bool:
+    """Spare a scan if the neighbours already known show that another metric fits no better."""
+    reader, probes, found = _same_subjects(case, other)
+    known = reader.rank(probes, *flatten_rows(case.trial.truth.of(case.subjects)[0]))
+    rows = reader.rank(probes, *flatten_rows(found))
+    at_most = 1 - reader.misses(rows, known.slots, known.distances)[0].mean() / case.k
+    return bool(at_most - recall >= LEAST_METRIC_GAIN)
+
+
+def _recall_of_same_rows(case: Case, other: Graph) -> float:
+    reader, probes, found = _same_subjects(case, other)
+    own_metric = other.metric == case.graph.metric
+    truth = case.trial.truth.of(case.subjects) if own_metric else reader.nearest(probes)
     own, strangers = (
         reader.misses(reader.rank(probes, *flatten_rows(rows)), *truth)[0].mean() / case.k
         for rows in (found, np.roll(found, 1, axis=0))
     )
     # A metric under which any rows would do, as when all distances tie, shows nothing.
-    return float(1 - own) if strangers > 0.5 or other.metric == case.graph.metric else 0.0
+    return float(1 - own) if strangers > 0.5 or own_metric else 0.0
 
 
 def _nearest_is_linked(case: Case, other: Graph) -> float:

@@ -15,12 +15,14 @@ from ..errors import InputError
 from ..graph import GraphLike, as_graph
 from ..results import Result, describe_settings, percent
 from .diagnosis import find_causes
-from .effort import CurvePoint, Effort
+from .effort import FIRST_FRACTION, CurvePoint, Effort
 from .findings import EXPERIMENT_SUBJECTS, Case
 from .structure import Structure
 
-# Bisection ends when the passing value is within this factor of a failing one.
+# The search ends when the passing value is within this factor of a failing one.
 RESOLUTION = 1.1
+FINEST_FRACTION = 1e-4
+TYPICAL_SLOPE = 1.3
 SAMPLE_RANGE = (2000, 20_000)
 
 
@@ -108,7 +110,7 @@ def tune(
         reader = query_reader(graph, k, queries, generator, n_jobs)
         trial = Trial(reader, samples, generator, target=target, confidence=two_sided)
         effort = Effort.of(trial)
-        best = trial.measure().result if effort is None else _cheapest(effort)
+        best = trial.measure().result if effort is None else _cheapest(effort, target)
         return Tuning(
             settings={**best.settings} if best.passed else None,
             recall=best,
@@ -120,26 +122,47 @@ def tune(
         )
 
 
-def _cheapest(effort: Effort) -> RecallResult:
+def _cheapest(effort: Effort, target: float) -> RecallResult:
     """Recall rises with the setting, so a wrong pass needs the one bound at the border to fail."""
-    failing = None
-    for passing in effort.doublings(effort.lowest):
-        result = effort.at(passing, give_up=True).result
-        if result.passed or result.value == 1:  # nothing is gained beyond a flawless sample
-            break
-        failing = passing
-    if not result.passed:
-        return max((one.result for one in effort.measured.values()), key=lambda one: one.value)
-    while failing is not None and passing > max(RESOLUTION * failing, 0.01):
-        middle = (failing + passing) / 2
-        middle = math.floor(middle) if effort.setting.integer else round(middle, 4)
-        if middle in effort.measured:
-            break
-        if effort.at(middle, give_up=True).result.passed:
-            passing = middle
+    failing: list[float] = []
+    passing, value = math.inf, effort.lowest
+    while value not in effort.measured:
+        result = effort.at(value, give_up=True).result
+        if result.passed:
+            passing = value
         else:
-            failing = middle
+            failing.append(value)
+        if not failing or passing <= max(RESOLUTION * failing[-1], 0.01):
+            break
+        if passing == math.inf and result.value == 1:  # nothing is gained beyond a flawless sample
+            break
+        value = _next_value(effort, failing, passing, target)
+    if passing == math.inf:
+        return max((one.result for one in effort.measured.values()), key=lambda one: one.value)
     return effort.measured[passing].result
+
+
+def _next_value(effort: Effort, failing: list[float], passing: float, target: float) -> float:
+    """Aim at the border, as the share missed falls with about a power of the setting."""
+
+    def excess(value: float) -> float:
+        """The logarithm of the share that a full sample would leave unproven, over that allowed."""
+        result = effort.measured[value].result
+        doubt = (result.value - result.low) * (result.samples / len(effort.trial.subjects)) ** 0.5
+        return math.log(max(1 - result.value + doubt, 1e-9) / (1 - target))
+
+    low, unit = failing[-1], 1 if effort.setting.integer else FINEST_FRACTION
+    if low:
+        other = passing if passing < math.inf else failing[-2] if len(failing) > 1 else 0
+        slope = (excess(low) - excess(other)) / math.log(other / low) if other else TYPICAL_SLOPE
+        value = 1.02 * low * math.exp(min(excess(low) / max(slope, 1e-3), math.log(2)))
+    else:
+        value = min(FIRST_FRACTION, passing / 2)
+    # Near either end, step just so far that the expected outcome ends the search.
+    steps = max(math.floor(max(value, low * RESOLUTION) / unit), round(low / unit) + 1)
+    if passing < math.inf:
+        steps = min(steps, math.ceil(passing / RESOLUTION / unit), round(passing / unit) - 1)
+    return min(round(steps * unit, 4), effort.highest)
 
 
 def _why_not(trial: Trial, best: RecallResult, target: float, rng: np.random.Generator) -> str:

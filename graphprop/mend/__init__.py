@@ -1,5 +1,5 @@
 """Mends graphs and indexes, always in a copy."""
 
-from .repair import Repair, repair
+from .mending import Repair, repair
 
 __all__ = ["Repair", "repair"]

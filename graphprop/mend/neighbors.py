@@ -33,17 +33,20 @@ class RowMender:
             walkable(self.reader.space),
             self.reader.k,
         )
-        self.order = self.graph.slots_at(np.arange(len(self.graph)))
+        self.order, self.scan_cost = self.reader.scanner.plan_for_all(self.k)
+        if self.space is not self.reader.space:  # chunks are scanned as fast as what they hold
+            self.scan_cost = scan_nanoseconds(self.space, len(self.graph))
         self.slots: Slots = np.full((self.space.size, self.k), -1)
         self.distances: Floats = np.full(self.slots.shape, np.inf)
         self.coded: dict[str, Any] = {}
 
     def mend(self) -> tuple[Slots, Floats]:
-        scan_cost, recall = scan_nanoseconds(self.space, len(self.graph)), 0.0
+        scan_cost, recall = self.scan_cost, 0.0
         # One wide pass costs less than two narrow ones: 4 k for two nines.
         nines = -np.log10(max(1 - self.target, 1e-3))
-        beam, layers = max(round(self.k * nines**2), self.k + 8), self.graph.layers
-        if self.target < 1 and layers is not None and self._walk_cost(beam, True) < scan_cost / 2:
+        beam = max(round(self.k * nines**2), self.k + 8)
+        worth_walking = self.target < 1 and self._walk_cost(beam, True) < scan_cost / 2
+        if worth_walking and (layers := self.graph.layers) is not None:
             self._encode()
             links = layers.layers[0]
             while self._walk_cost(beam, bool(self.coded)) < scan_cost / 2:
@@ -115,8 +118,11 @@ class RowMender:
 
     def _scan_enough(self, recall: float) -> tuple[Slots, Floats]:
         """Rows that reach farthest are the likeliest to be wrong, so they go first."""
+        if not recall:
+            self._scan(self.order)
+            return self.slots, self.distances
         suspects = self.order[np.argsort(-self.distances[self.order, -1], kind="stable")]
-        count = len(suspects) // 50 + 1 if recall else len(suspects)
+        count = len(suspects) // 50 + 1
         while len(suspects):
             self._scan(suspects[:count])
             suspects, count = suspects[count:], count * 3 // 2 + 1

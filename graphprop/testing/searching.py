@@ -84,7 +84,6 @@ def filter(specimen: Specimen) -> None:
     except InputError:
         raise NotOffered from None
     expect(all(admitted[row].all() for row in rows), "it returned a point that is not allowed")
-    expect(adapter.filters, "it keeps to a filter, but `filters` is False")
     table = np.where(admitted, specimen.to_queries, np.inf)
     specimen.expect_recall(rows, table, K, "a filtered search at the highest settings")
 

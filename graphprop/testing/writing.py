@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from .. import graph as graphs
+from .._validation import is_sparse
 from ..errors import InputError
 from ..graph import Graph
-from ..mend.rewrite import with_rows
 from .specimen import (
     K,
     NotOffered,
@@ -60,10 +60,12 @@ def _replace_rows(specimen: Specimen, graph: Graph) -> None:
     # A ring is new to any graph, and an undirected one can hold it too.
     size = graph.ids.size
     ring = (np.arange(size)[:, None] + np.array([-1, 1], np.int64)) % size
-    copy = with_rows(graph, ring, np.ones(ring.shape))
+    copy = graph.adapter.with_rows(ring, np.ones(ring.shape))
     expect(copy is not graph.source, "`with_rows` must return a copy")
     if isinstance(copy, np.ndarray):
         rows = [graph.ids.find(row) for row in copy]
+    elif is_sparse(copy):
+        rows = split(copy.tocsr().indptr, copy.tocsr().indices)
     else:
         layers = specimen.wrap(copy).layers
         assert layers is not None

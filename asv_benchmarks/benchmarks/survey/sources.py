@@ -32,6 +32,8 @@ class Source:
     #: Counts the components of a stored graph.
     components: Callable[[], Any] | None = None
     rebuild: Callable[[], Any] | None = None
+    #: Turns rows of ids into a graph of this kind.
+    of_rows: Callable[[Array], Any] = np.asarray
 
     def wrapped(self) -> gp.Graph:
         return gp.as_graph(self.source, **self.options)
@@ -84,12 +86,16 @@ def anndata(data: Data) -> Source:
 def networkx(data: Data) -> Source:
     import networkx as nx
 
-    graph = nx.DiGraph(dict(enumerate(data.rows.tolist())))
+    def of_rows(rows: Array) -> Any:
+        return nx.DiGraph(dict(enumerate(rows.tolist())))
+
+    graph = of_rows(data.rows)
     return Source(
         graph,
         {"points": data.X},
         lambda vertices: np.array([list(graph[vertex]) for vertex in vertices.tolist()]),
         components=lambda: nx.is_weakly_connected(graph),
+        of_rows=of_rows,
     )
 
 

@@ -118,12 +118,15 @@ def repair(source: Source, data: Data) -> Race:
     if source.rebuild is not None:
         rivals = {"rebuild": source.rebuild}
     elif n <= 10**4 or dim <= by_hand.MOST_TREE_DIMENSIONS:
-        rivals = by_hand.neighbors(X, X, K + 1)
+        rivals = by_hand.with_truth(X, X, K + 1, source.of_rows)
     else:
         from pynndescent import NNDescent
 
-        NNDescent(X[:5000], n_neighbors=20, n_jobs=1)  # compiles it
-        rivals = {"pynndescent": lambda: NNDescent(X, n_neighbors=20, n_jobs=1)}
+        def descend(points: Array) -> Array:
+            return NNDescent(points, n_neighbors=20, n_jobs=1).neighbor_graph[0]
+
+        descend(X[:5000])  # compiles it
+        rivals = {"pynndescent": lambda: source.of_rows(descend(X)[:, : K + 1])}
     return lambda: gp.repair(source.wrapped(), K, **ONE), rivals
 
 

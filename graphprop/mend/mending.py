@@ -29,7 +29,7 @@ class Repair(Result):
     """The outcome of `repair`. Both recalls are measured on the same sample."""
 
     #: A new object of the source's kind. For a file, what its library loads; for pynndescent,
-    #: an array like the ids of its `neighbor_graph`.
+    #: an array like the ids of its `neighbor_graph`; for an AnnData, a matrix of distances.
     repaired: Any = field(repr=False, compare=False, metadata={"serialize": False})
     #: The same, wrapped with the original's points, metric and settings.
     graph: Graph = field(repr=False, compare=False, metadata={"serialize": False})
