@@ -107,7 +107,7 @@ def require_finite(vectors: Array, name: str) -> Array:
         return vectors
     for start in range(0, len(vectors), 4096):
         finite = np.isfinite(vectors[start : start + 4096])
-        if not finite.all():
+        if np.count_nonzero(finite) < finite.size:  # `all` takes longer on a single query
             row = start + finite.all(axis=1).argmin()
             raise InputError(f"row {row} of the {name} holds NaN or infinity")
     return vectors

@@ -40,6 +40,20 @@ static void check_distances(void) {
     }
 }
 
+static void check_within(void) {
+    static double columns[5 * 64 + GP_PANEL], query[5] = {1, 2, 3, 4, 5};
+    for (int i = 0; i < 5 * 64; i++) columns[i] = rand() % 7;
+    for (int count = 1; count <= 64; count++) for (int power = 1; power <= 2; power++) {
+        uint64_t wanted = 0;
+        for (int i = 0; i < count; i++) {
+            double sum = 0;
+            for (int axis = 0; axis < 5; axis++) sum += pow(fabs(query[axis] - columns[axis * count + i]), power);
+            wanted |= (uint64_t)(sum <= 12) << i;
+        }
+        wrong += wanted != kernels->within(query, columns, count, 5, 12, power == 1 ? GP_MANHATTAN : GP_EUCLIDEAN);
+    }
+}
+
 static void check_matrix_kernels(void) {
     static float rows[ROWS][DIM], basis[DIM][GP_PANEL], column[DIM], out[ROWS][GP_PANEL];
     static uint8_t codes[ROWS][DIM], probes[GP_PANEL][DIM];
@@ -120,5 +134,6 @@ int main(void) {
     check_code_kernels();
     check_distances();
     check_matrix_kernels();
+    check_within();
     printf("%s: %d wrong\n", GP_BASELINE_NAME, wrong);
 }

@@ -7,7 +7,6 @@
 #ifndef GP_KERNELS_H
 #define GP_KERNELS_H
 
-#include <float.h>
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -46,6 +45,7 @@ typedef struct {
                   const float *, uint16_t *, float *);
     void (*compare)(const float *, size_t, const float *, const float *, uint16_t *);
     void (*leaders)(const float *, size_t, const float *, const float *, size_t, int32_t *);
+    uint64_t (*within)(const double *, const double *, size_t, size_t, double, int);
     float (*to_bytes)(const float *, size_t, int8_t *);
     void (*code_distances)(const int8_t *, const int8_t *, size_t, const int32_t *, size_t, uint32_t *);
 } gp_kernels;
@@ -184,6 +184,14 @@ INLINE unsigned AT(sign_bits)(vf v) {
 #endif
 }
 
+INLINE unsigned AT(true_lanes)(vl v) {
+#if GP_BYTES == 32
+    return _mm256_movemask_pd((__m256d)v);
+#else
+    return (v[0] & 1) | (v[1] & 2);
+#endif
+}
+
 INLINE vf AT(larger)(vf a, vf b) {
 #if GP_BYTES == 32
     return _mm256_max_ps(a, b);
@@ -301,13 +309,37 @@ INLINE int AT(measure)(const double *query, const gp_rows *rows, const int64_t *
     if (type <= GP_F64 && dim == 2) AT(measure_each)(query, *rows, slots, count, 2, out, metric, type);
     else if (type <= GP_F64 && dim == 3) AT(measure_each)(query, *rows, slots, count, 3, out, metric, type);
     else AT(measure_each)(query, *rows, slots, count, dim, out, metric, type);
-    int64_t finite = 1;
+    uint64_t carries = 0; /* adding to the largest exponent carries into the sign */
     for (size_t i = 0; i < count; i++) {
-        finite &= fabs(out[i]) <= DBL_MAX;
-        if (metric == GP_EUCLIDEAN) out[i] = sqrt(out[i]);
-        if (metric == GP_COSINE) out[i] = out[i] < 0 ? 0 : out[i];
+        union { double value; uint64_t bits; } number = {fabs(out[i])};
+        carries |= number.bits + (1ULL << 52);
     }
-    return (int)finite;
+    if (metric == GP_EUCLIDEAN) for (size_t i = 0; i < count; i++) out[i] = sqrt(out[i]);
+    if (metric == GP_COSINE) for (size_t i = 0; i < count; i++) out[i] = out[i] < 0 ? 0 : out[i];
+    return !(carries >> 63);
+}
+
+INLINE uint64_t AT(within)(const double *query, const double *columns, size_t count, size_t dim,
+                           double reach, int metric) {
+    enum { lanes = LANES / 2 };
+    uint64_t beyond = 0;
+    for (size_t first = 0; first < count; first += 4 * lanes) {
+        vd sums[4] = {{0}}, unused = {0};
+        for (size_t axis = 0; axis < dim; axis++) EACH(j, 4) {
+            const vd q = query[axis] - (vd){0}, x = *(const vd *)(columns + axis * count + first + j * lanes);
+            ADD_TERM(sums[j], unused, q, x, AT(abs_double))
+        }
+        EACH(j, 4) beyond |= (uint64_t)AT(true_lanes)(sums[j] > reach) << (first + j * lanes);
+    }
+    return ~beyond & ~0ULL >> (64 - count);
+}
+
+/* A bit for each of up to 64 points, stored as (dim, count), whose Manhattan or squared Euclidean
+ * distance is not beyond the reach. It reads up to GP_PANEL values past the end. */
+KERNEL uint64_t AT(gp_within)(const double *query, const double *columns, size_t count, size_t dim,
+                              double reach, int metric) {
+    return metric == GP_MANHATTAN ? AT(within)(query, columns, count, dim, reach, GP_MANHATTAN)
+                                  : AT(within)(query, columns, count, dim, reach, GP_EUCLIDEAN);
 }
 
 /* out = row * gain - centre; returns its squared length. centre is double for GP_F64, else float. */
@@ -567,7 +599,7 @@ static const gp_kernels AT(gp_table) = {
     .project = AT(gp_project), .quantize = AT(gp_quantize), .sieve = AT(gp_sieve),
     .overlap = AT(gp_overlap), .compare = AT(gp_compare), .leaders = AT(gp_leaders),
     .project_shorts = AT(gp_project_shorts), .to_shorts = AT(gp_to_shorts),
-    .to_bytes = AT(gp_to_bytes), .code_distances = AT(gp_code_distances),
+    .within = AT(gp_within), .to_bytes = AT(gp_to_bytes), .code_distances = AT(gp_code_distances),
 };
 
 #undef GP_LEVEL

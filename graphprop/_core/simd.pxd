@@ -1,4 +1,4 @@
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -40,6 +40,8 @@ cdef extern from "kernels.h" nogil:
                      uint16_t* passed) noexcept nogil
         void leaders(const float* products, size_t count, const float* terms, const float* limits,
                      size_t wanted, int32_t* rows) noexcept nogil
+        uint64_t within(const double* query, const double* columns, size_t count, size_t dim,
+                        double reach, int metric) noexcept nogil
         float to_bytes(const float* row, size_t dim, int8_t* code) noexcept nogil
         void code_distances(const int8_t* query, const int8_t* codes, size_t width,
                             const int32_t* slots, size_t count, uint32_t* out) noexcept nogil

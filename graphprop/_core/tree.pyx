@@ -9,17 +9,16 @@ from graphprop.errors import InputError, PointError
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from .heap cimport Neighbor, empty_heap, fill_heap, offer
-from .simd cimport GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN, round_up
+from .simd cimport GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN, GP_PANEL, kernels, lowest_bit, round_up
 from .space cimport DenseSpace, Probes, address
 from .threads cimport Task, run_all
 
 cdef enum:
     MOST_DIMENSIONS = 64
-    LEAF_ROWS = 24
-    MEASURED_AT_ONCE = 64
+    MOST_LEAF_ROWS = 64
     SAMPLE_ROWS = 16
     MOST_LEVELS = 256
     PROBES_AN_ITEM = 64
@@ -42,10 +41,10 @@ cdef class Tree:
 
     cdef readonly object order
     cdef DenseSpace leaves
-    cdef Py_ssize_t dim, n_nodes
+    cdef Py_ssize_t dim, leaf_rows, n_nodes
     cdef int metric
     cdef double excess
-    cdef object node_buffer
+    cdef object node_buffer, row_buffer
     cdef Node* nodes
     cdef int64_t* slots
     cdef int64_t* strays
@@ -55,11 +54,14 @@ cdef class Tree:
         if space.metric_code == GP_INNER_PRODUCT or space.dim > MOST_DIMENSIONS or not len(slots):
             raise InputError("a tree needs some points, few dimensions and a true distance")
         self.order, self.dim, self.metric = np.array(slots, np.int64), space.dim, space.metric_code
+        self.leaf_rows = 32 if self.dim <= 3 else MOST_LEAF_ROWS
+        self.row_buffer = np.zeros(len(slots) * self.dim + GP_PANEL)
+        rows = self.row_buffer[:len(slots) * self.dim].reshape(len(slots), self.dim)
         if self.metric == GP_COSINE:
-            rows = space.probes(self.order).vectors
+            rows[:] = space.probes(self.order).vectors
             self.excess = max(np.einsum("ij,ij->i", rows, rows).max() - 1, 0)
         else:
-            rows = np.ascontiguousarray(space.vectors(self.order), np.float64)
+            rows[:] = space.vectors(self.order)
         strays = np.empty(len(slots) + 2, np.int64)
         self.node_buffer = np.empty(2 * len(slots) * sizeof(Node), np.uint8)  # mostly untouched
         self.nodes, self.rows = <Node*>address(self.node_buffer), <double*>address(rows)
@@ -77,21 +79,33 @@ cdef class Tree:
         cdef Py_ssize_t middle
         self.n_nodes += 1
         node.axis, node.start, node.right_or_stop = LEAF, start, stop
-        if stop - start <= LEAF_ROWS or level == MOST_LEVELS:
+        if stop - start <= self.leaf_rows:
+            self.store_by_column(start, stop - start)
             return 0
-        node.axis = self.widest_axis(start, stop, (stop - start) // SAMPLE_ROWS, &pivot)
-        if node.axis == LEAF:
-            node.axis = self.widest_axis(start, stop, 1, &pivot)
+        if level < MOST_LEVELS:
+            node.axis = self.widest_axis(start, stop, (stop - start) // SAMPLE_ROWS, &pivot)
+            if node.axis == LEAF:
+                node.axis = self.widest_axis(start, stop, 1, &pivot)
         if node.axis != LEAF:
             middle = self.split(start, stop, node, pivot)
             self.grow(start, middle, level + 1)
             node.right_or_stop = self.n_nodes
             self.grow(middle, stop, level + 1)
-        elif self.metric != GP_COSINE:  # there, rows of one direction can still round apart
+        # Under cosine, rows of one direction can still round apart.
+        elif level < MOST_LEVELS and self.metric != GP_COSINE:
             node.axis = LEAF_OF_COPIES
             with gil:
                 self.order[start:stop].sort()
         return 0
+
+    cdef void store_by_column(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+        cdef double rows[MOST_LEAF_ROWS * MOST_DIMENSIONS]
+        cdef double* columns = self.rows + start * self.dim
+        cdef Py_ssize_t axis, i
+        memcpy(rows, columns, count * self.dim * sizeof(double))
+        for axis in range(self.dim):
+            for i in range(count):
+                columns[axis * count + i] = rows[i * self.dim + axis]
 
     cdef Py_ssize_t widest_axis(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t step,
                                 double* pivot) noexcept nogil:
@@ -149,7 +163,7 @@ cdef class Tree:
         return middle
 
     def nearest(self, Probes probes not None, Py_ssize_t k, radii, int n_threads):
-        """Return what `Scan.nearest` would, and how many distances that took."""
+        """Return what `Scan.nearest` would, and how many points it looked at."""
         cdef Descent task = Descent.__new__(Descent)
         cdef Py_ssize_t n_items = round_up(probes.size, PROBES_AN_ITEM) // PROBES_AN_ITEM
         radii = None if radii is None else np.ascontiguousarray(radii, np.float64)
@@ -235,27 +249,36 @@ cdef class Descent(Task):
         return 0
 
     cdef int measure_leaf(self, Search* search, const Node* node) except -1 nogil:
-        cdef int64_t places[MEASURED_AT_ONCE]
-        cdef double measured[MEASURED_AT_ONCE]
-        cdef Py_ssize_t start = node.start, stop = node.right_or_stop, count, near, i
-        cdef const int64_t* slots = self.tree.slots
-        cdef double radius
+        cdef Py_ssize_t start = node.start, stop = node.right_or_stop, count = stop - start
+        if count <= self.tree.leaf_rows:
+            search.measured += count
+            return self.measure(search, start, kernels().within(
+                search.query, self.tree.rows + start * self.tree.dim, count, self.tree.dim,
+                search.reach, self.tree.metric))
         if node.axis == LEAF_OF_COPIES:  # ties go to the lowest slots, and one may be the probe
             stop = min(stop, start + self.k + 1)
+        search.measured += stop - start
         while start < stop:
-            count = min(<Py_ssize_t>MEASURED_AT_ONCE, stop - start)
-            for i in range(count):
-                places[i] = start + i
-            self.tree.leaves.distances(self.probes, search.probe, places, count, measured)
-            near, radius = 0, search.heap[0].distance
-            for i in range(count):
-                places[near] = i
-                near += measured[i] <= radius
-            for i in range(near):
-                if slots[start + places[i]] != self.probes.stored[search.probe]:
-                    offer(search.heap, self.k,
-                          Neighbor(measured[places[i]], slots[start + places[i]]))
-            search.measured += count
-            start += count
+            self.measure(search, start, ~0ULL >> (64 - min(<Py_ssize_t>64, stop - start)))
+            start += 64
+        return 0
+
+    cdef inline int measure(self, Search* search, Py_ssize_t start, uint64_t bits) except -1 nogil:
+        """Offer the heap those of the 64 rows from `start` whose bits are set."""
+        cdef int64_t places[64]
+        cdef double measured[64]
+        cdef Py_ssize_t count = 0, i
+        cdef int64_t slot
+        if not bits:
+            return 0
+        while bits:
+            places[count] = start + lowest_bit(bits)
+            count += 1
+            bits &= bits - 1
+        self.tree.leaves.distances(self.probes, search.probe, places, count, measured)
+        for i in range(count):
+            slot = self.tree.slots[places[i]]
+            if measured[i] <= search.heap[0].distance and slot != self.probes.stored[search.probe]:
+                offer(search.heap, self.k, Neighbor(measured[i], slot))
         self.set_reach(search)
         return 0

@@ -41,7 +41,8 @@ class AdaptiveModel(Model):
         if "codes" in state:
             coder = Coder(*(state[name] for name in CODER_FIELDS))
             router = Router(state["centroids"], state["spans"])
-        starts = spread(max(32, int(space.size**0.5) // 2), space.size).astype(np.int32)
+        evenly = spread(max(32, int(space.size**0.5) // 2), space.size).astype(np.int32)
+        starts = state.get("starts", evenly)
         members = state["row_starts"], state["rows"], state["tags"]
         self.graph = CutGraph(
             space, self.layer, *members, starts, coder, state.get("codes"), router

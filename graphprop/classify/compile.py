@@ -36,6 +36,7 @@ TREE_NANOSECONDS = 4000
 CALIBRATION_ROWS = 4000
 TRIAL_NEIGHBORS = 24
 RELINK_BEAM = 48
+MOST_STARTS = 64
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,11 @@ def _compile_adaptive(training: Training, links: Layers | Builder) -> Model:
 
     state: State = {"noise": 0.0, "coded": False}
     order = np.arange(len(points))
-    if isinstance(space, DenseSpace) and space.metric != "inner_product":
+    if _by_products(space):  # a few long vectors are nearest to most queries
+        # Half of the subjects choose them, so that the calibration is not all flattered.
+        winners, wins = np.unique(neighbors[::2, 0], return_counts=True)
+        state["starts"] = winners[np.argsort(-wins, kind="stable")[:MOST_STARTS]].astype(np.int32)
+    elif isinstance(space, DenseSpace):
         state, order = _encode(space, subjects, neighbors, training)
     place = np.argsort(order)
     state["points"] = _stored(points, space, subjects, distances[:, 0])[order]
@@ -121,6 +126,10 @@ def _compile_adaptive(training: Training, links: Layers | Builder) -> Model:
         return training.exhaustive()
     state["beam"] = beam
     return model
+
+
+def _by_products(space: Space) -> bool:
+    return isinstance(space, DenseSpace) and space.metric == "inner_product"
 
 
 def _is_small(space: Space, n_rows: int) -> bool:
@@ -201,10 +210,12 @@ def _renumbered(layer: Layer, number: Slots, size: int) -> Any:
 
 def _links(edges: Any, state: State, training: Training) -> State:
     """Return links chosen afresh on the codes; or, without useful codes, the given ones."""
+    space, n_threads = training.make_space(state["points"]), training.request.n_threads
+    if _by_products(space):  # reversed, its links would give the longest vectors thousands
+        return {"offsets": edges.indptr.astype(np.int64), "links": edges.indices.astype(np.int32)}
     if not state["coded"]:
         offsets, entries = both_ways(edges).to_csr()
         return {"offsets": offsets, "links": entries}
-    space, n_threads = training.make_space(state["points"]), training.request.n_threads
     codes, size = state["codes"], space.size
     chosen, blind = relink(space, codes, both_ways(edges), 32, RELINK_BEAM, n_threads)
     mutual = both_ways(_renumbered(Layer(size, chosen), np.arange(size), size))

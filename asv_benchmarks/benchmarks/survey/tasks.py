@@ -14,7 +14,7 @@ import numpy as np
 
 import graphprop as gp
 
-from ..data import Array
+from ..data import Array, saved
 from . import by_hand, commands, sources
 from .by_hand import Rivals
 from .inputs import Data, K
@@ -180,7 +180,8 @@ def _flat_index(X: Array, metric: str) -> Any:
 
 
 def _rival_classifiers(data: Data, metric: str) -> dict[str, Callable[[Array], Array]]:
-    """hnswlib runs at the lowest ef that agrees with exact 1-NN as often as we do, or 99%."""
+    """hnswlib runs at the lowest ef within 0.2 points of our agreement, or of its own best."""
+    import hnswlib
     from scipy.spatial import KDTree
 
     X, y, sample = data.X, data.y, data.queries[:1000]
@@ -194,20 +195,24 @@ def _rival_classifiers(data: Data, metric: str) -> dict[str, Callable[[Array], A
     if metric == "manhattan":
         return rivals
     exact = y[gp.exact_neighbors(X, sample, 1, metric=metric)[0][:, 0]]
-    wanted = min(np.mean(fitted(data, metric).predict(sample) == exact), 0.99)
-    if metric == "euclidean":
-        index = sources.load_hnswlib(sources.hnswlib_path(data), data.shape.dim)
-    else:
-        index = gp.build(X, metric=metric, M=sources.M, ef_construction=100).source
+    path = saved(
+        f"survey-{data.shape}.{metric}.hnswlib",
+        lambda to: gp.build(X, metric=metric, ef_construction=100).source.save_index(to),
+    )
+    index = hnswlib.Index(
+        {"euclidean": "l2", "inner_product": "ip"}.get(metric, metric), X.shape[1]
+    )
+    index.load_index(path)
 
     def vote(queries: Array) -> Array:
         return y[index.knn_query(queries, 1, num_threads=1)[0][:, 0]]
 
-    def agrees(ef: int) -> bool:
+    def agreement(ef: int) -> float:
         index.set_ef(ef)
-        return bool(np.mean(vote(sample) == exact) >= wanted)
+        return float(np.mean(vote(sample) == exact))
 
-    index.set_ef(by_hand.lowest_passing(agrees, 1, 1024))
+    wanted = min(np.mean(fitted(data, metric).predict(sample) == exact), agreement(256)) - 0.002
+    index.set_ef(by_hand.lowest_passing(lambda ef: agreement(ef) >= wanted, 1, 256))
     return {**rivals, "hnswlib": vote}
 
 
