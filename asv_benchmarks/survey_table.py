@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import click
 from benchmarks.data import CACHE
-from benchmarks.survey import Outcome, run_race, sources, tasks
+from benchmarks.survey import Outcome, classifying, run_race, sources, tasks
 from benchmarks.survey.inputs import SHAPES, Shape
 
 RESULTS = CACHE / "survey.json"
@@ -24,7 +24,7 @@ def measure(outcomes: Outcomes, pattern: str, shape: Shape) -> None:
         print(shape, task, outcome, file=sys.stderr)
         RESULTS.write_text(json.dumps(outcomes))
     sources.source_of.cache_clear()
-    tasks.fitted.cache_clear()
+    classifying.fitted.cache_clear()
 
 
 def cell(outcomes: list[Outcome]) -> str:

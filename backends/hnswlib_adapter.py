@@ -43,7 +43,7 @@ _EF_LOCK = threading.Lock()
 
 class HnswlibAdapter(Adapter):
     name = library = "hnswlib"
-    tunable = MappingProxyType({"ef": Setting(1, at_least_k=True)})
+    tunable = MappingProxyType({"ef": Setting(1, at_least_k=True, after_loading=EF_AFTER_LOADING)})
     points: Array
     metric: str
 

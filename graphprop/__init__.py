@@ -1,7 +1,6 @@
 """Check nearest-neighbour graphs and indexes without ground truth, and classify on them."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 try:
     from ._core import simd as _simd  # noqa: F401
@@ -11,13 +10,14 @@ except ImportError as error:
         "uncompiled source first: run `pip install -e .`, or start Python from another folder."
     ) from error
 
-from .audit import RecallResult, check_connected, check_knn, graph_recall, query_recall
+from ._lazy import on_first_use
 from .errors import InputError
 from .exact import exact_neighbors
 from .graph import Graph, as_graph, build
 
 if TYPE_CHECKING:
     from . import instances, testing
+    from .audit import RecallResult, check_connected, check_knn, graph_recall, query_recall
     from .classify import CutClassifier
     from .health import Diagnosis, diagnose, tune
     from .mend import repair
@@ -45,23 +45,15 @@ __all__ = [
 ]
 
 
-# Loaded on first use: scikit-learn alone takes a second to import.
-_HOMES = {
-    "CutClassifier": "classify",
-    "Diagnosis": "health",
-    "diagnose": "health",
-    "repair": "mend",
-    "tune": "health",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("instances", "report", "testing"):
-        return importlib.import_module(f".{name}", __name__)
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
-    return value
+__getattr__ = on_first_use(
+    __name__,
+    **dict.fromkeys(["check_connected", "check_knn", "graph_recall", "query_recall"], "audit"),
+    **dict.fromkeys(["Diagnosis", "diagnose", "tune"], "health"),
+    **{name: name for name in ("instances", "report", "testing")},
+    CutClassifier="classify",
+    RecallResult="audit",
+    repair="mend",
+)
 
 
 def __dir__() -> list[str]:

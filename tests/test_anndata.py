@@ -108,3 +108,12 @@ def test_scanpys_own_example():
     with pytest.warns(UserWarning, match="no metric|first 30"):
         result = gp.graph_recall(path, samples=700)
     assert (result.value, result.k, result.exact) == (1, 9, True)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+def test_a_mended_graph_goes_back_into_obsp(metric):
+    data = cells(PCA[:, :5], n_pcs=20, metric=metric)
+    assert recall(data)[0] < 0.5
+    data.obsp["distances"] = gp.repair(data, target=1).repaired
+    exact = kneighbors_graph(PCA, 7, mode="distance", metric=metric)
+    np.testing.assert_allclose(data.obsp["distances"].toarray(), exact.toarray(), rtol=1e-5)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from planning import prefer_walks
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -15,7 +16,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import graphprop as gp
-from graphprop.classify import compile as compiling
 from reference import METRICS, distances, hnswlib_index, knn, normal
 
 STRATEGIES = ["adaptive", "nsw", "hnsw"]
@@ -47,8 +47,7 @@ def agreement(model, X, y, queries):
 
 @pytest.fixture
 def always_walk(monkeypatch):
-    """At the sizes that tests can afford, `fit` would rightly prefer the scan."""
-    monkeypatch.setattr(compiling, "scan_nanoseconds", lambda space, n_rows: np.inf)
+    prefer_walks(monkeypatch)
 
 
 def fitted(X=X, y=Y, **params):
@@ -165,8 +164,7 @@ def test_enough_effort_is_exact_on_tiny_awkward_data(seed, n, k, strategy):
     if strategy != "adaptive":  # only that one breaks ties between duplicates by row
         points = normal(seed, n, 3)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compiling, "SMALL_DATA", 0)
-        patch.setattr(compiling, "scan_nanoseconds", lambda space, n_rows: np.inf)
+        prefer_walks(patch, above=0)
         model = fitted(points, y, n_neighbors=k, strategy=strategy, effort=100)
     np.testing.assert_allclose(
         model.predict_proba(Q[:20, :3]), exact_shares(points, y, Q[:20, :3], k)
@@ -336,3 +334,30 @@ def test_bad_use():
         gp.CutClassifier.from_graph(index, Y[:51])
     with pytest.raises(ValueError, match="inherits"):
         gp.CutClassifier.from_graph(index, Y[:50], metric="cosine")
+
+
+@pytest.mark.parametrize(
+    ("strategy", "dim", "metric"),
+    [("exact", 30, "euclidean"), ("exact", 3, "inner_product"), ("adaptive", 3, "manhattan")],
+)
+def test_without_a_graph_the_answers_are_exact(strategy, dim, metric):
+    X, queries = normal(0, 12_000, dim), normal(1, 300, dim)
+    y = np.random.default_rng(0).integers(3, size=len(X))
+    model = gp.CutClassifier(5, strategy=strategy, metric=metric).fit(X, y)
+    votes = y[np.argsort(distances(queries, X, metric))[:, :5]]
+    shares = np.stack([(votes == label).mean(axis=1) for label in range(3)], axis=1)
+    assert model._fitted.model.kind == "exhaustive"
+    np.testing.assert_allclose(model.predict_proba(queries), shares)
+    np.testing.assert_allclose(model.predict_proba(queries[:1]), shares[:1])
+
+
+def test_inner_products_are_walked_from_the_longest_vectors(tmp_path):
+    X, queries = normal(0, 40_000, 6) @ normal(2, 6, 48), normal(1, 500, 6) @ normal(2, 6, 48)
+    y = np.random.default_rng(0).integers(10, size=len(X))
+    gp.CutClassifier(metric="inner_product", n_jobs=1, random_state=0).fit(X, y).save(
+        tmp_path / "model"
+    )
+    model = gp.CutClassifier.load(tmp_path / "model")
+    assert model._fitted.model.kind == "adaptive"
+    exact = y[distances(queries, X, "inner_product").argmin(axis=1)]
+    assert np.mean(model.predict(queries) == exact) >= 0.98

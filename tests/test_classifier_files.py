@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from planning import prefer_walks
 
 import graphprop as gp
-from graphprop.classify import compile as compiling
 from graphprop.classify import storage
 from graphprop.classify.model import DEFAULTS
 from graphprop.cli import main
@@ -21,8 +21,7 @@ Y = (X[:, 0] > 0) + 2 * (X[:, 1] > 0)
 
 @pytest.fixture(autouse=True)
 def always_walk(monkeypatch):
-    monkeypatch.setattr(compiling, "SMALL_DATA", 100)
-    monkeypatch.setattr(compiling, "scan_nanoseconds", lambda space, n_rows: np.inf)
+    prefer_walks(monkeypatch, above=100)
 
 
 @pytest.mark.parametrize("mmap", [False, True])

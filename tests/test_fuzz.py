@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import scipy.sparse
 import writers
+from planning import prefer_walks
 
 import graphprop as gp
-from graphprop.classify import compile as compiling
 from graphprop.classify import storage
 from graphprop.errors import InputTypeError
 from reference import hnswlib_index, knn, normal
@@ -118,8 +118,7 @@ READERS = {
 
 @pytest.fixture(autouse=True)
 def always_walk(monkeypatch):
-    monkeypatch.setattr(compiling, "SMALL_DATA", 100)
-    monkeypatch.setattr(compiling, "scan_nanoseconds", lambda space, n_rows: np.inf)
+    prefer_walks(monkeypatch, above=100)
 
 
 @pytest.mark.filterwarnings("ignore")

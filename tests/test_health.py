@@ -126,6 +126,8 @@ def test_tune_finds_nearly_the_cheapest_setting(factory, name, given):
     assert recall(int(value / 1.5)) < 0.9 <= min(recall(value), tuned.recall.low)
     assert value in [point.setting for point in tuned.curve]
     assert f"{name}={value}" in str(tuned)
+    failed = [point.setting for point in tuned.curve if point.setting < value]
+    assert not failed or value <= max(1.1 * max(failed), max(failed) + 1)
 
 
 def test_tune_pynndescents_epsilon():

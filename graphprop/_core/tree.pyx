@@ -12,7 +12,9 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from .heap cimport Neighbor, empty_heap, fill_heap, offer
-from .simd cimport GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN, GP_PANEL, kernels, lowest_bit, round_up
+from .simd cimport (
+    GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN, GP_PANEL, kernels, lowest_bit, round_up,
+)
 from .space cimport DenseSpace, Probes, address
 from .threads cimport Task, run_all
 

@@ -47,6 +47,8 @@ class Setting:
     ceiling: float = 4096
     #: True if the library raises any lower value to k.
     at_least_k: bool = False
+    #: The value after every load, if the library does not save it.
+    after_loading: float | None = None
 
     def check(self, name: str, value: object) -> float:
         """Return a value once it is known to be within the limits."""

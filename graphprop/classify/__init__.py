@@ -1,7 +1,8 @@
 """Nearest-neighbour classification by walking a proximity graph."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from .._lazy import on_first_use
 from .cut import Cut, QueryPath
 
 if TYPE_CHECKING:
@@ -9,10 +10,4 @@ if TYPE_CHECKING:
 
 __all__ = ["Cut", "CutClassifier", "QueryPath"]
 
-
-def __getattr__(name: str) -> Any:
-    if name == "CutClassifier":  # scikit-learn takes a second to import
-        from .estimator import CutClassifier
-
-        return CutClassifier
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, CutClassifier="estimator")

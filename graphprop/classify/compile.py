@@ -1,6 +1,5 @@
-"""Fits a strategy. The adaptive one takes codes, starts and links, then the beam that they need."""
+"""Fits the adaptive strategy: codes, starting vertices and links, then the beam that they need."""
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,87 +8,27 @@ from .._coding import MOST_DOUBT, choose_coding
 from .._core.layer import Layer
 from .._core.relink import relink
 from .._core.space import DenseSpace, Space
-from .._core.vote import Ballot
 from .._duplicates import merge_duplicates
 from .._typing import Array, Floats, Slots
 from ..adapter import Layers
 from ..exact import Scanner
 from ..exact.costs import scan_nanoseconds
-from ..exact.trees import may_have_tree
 from ..graph.links import both_ways
 from .adaptive import CODER_FIELDS, AdaptiveModel
 from .builder import Builder
 from .calibration import Calibration, choose_beam
-from .exhaustive import TREE_DIMENSIONS, ExhaustiveModel
-from .layered import LayeredModel
-from .model import Model, Request, SpaceMaker, State
+from .model import Model, State
 from .routing import grow_router
+from .training import Training
 from .vertices import narrowed
 
-# Up to this many points, building a graph costs more than it is likely to save.
-SMALL_DATA = 4096
-SMALL_DATA_IN_PYTHON = 128
-# Nor is one built for up to this many, if scanning them takes about as long as a walk.
-CHEAP_DATA, WALK_NANOSECONDS = 10_000, 8000
-# Nor for any number, if a k-d tree is that fast.
-TREE_NANOSECONDS = 4000
 CALIBRATION_ROWS = 4000
 TRIAL_NEIGHBORS = 24
 RELINK_BEAM = 48
 MOST_STARTS = 64
 
 
-@dataclass(frozen=True)
-class Training:
-    """`rows` gives each point's training row, or -1 for a deleted one."""
-
-    points: Array
-    rows: Slots
-    ballot: Ballot
-    make_space: SpaceMaker
-    request: Request
-    rng: np.random.Generator
-
-    def layers(self, points: Array, links: Layers | Builder) -> Layers:
-        if isinstance(links, Layers):
-            return links
-        return links.layers(points, self.make_space(points), self.rng, self.request.n_threads)
-
-    def exhaustive(self) -> ExhaustiveModel:
-        points = self.points
-        if not np.array_equal(self.rows, np.arange(len(points))):
-            points = points[np.argsort(self.rows)[np.count_nonzero(self.rows < 0) :]]
-        return ExhaustiveModel({"points": points}, self.make_space)
-
-
-def compile_model(strategy: str, training: Training, links: Layers | Builder) -> Model:
-    """`links` are over the training points, or are yet to be built."""
-    space = training.make_space(training.points[:1])
-    adaptive = strategy == "adaptive"
-    if strategy == "exact" or (adaptive and _is_small(space, len(training.ballot.labels))):
-        return training.exhaustive()
-    if adaptive and may_have_tree(space, TREE_DIMENSIONS):
-        model = training.exhaustive()
-        if model.plan(training.request.k)[1] <= TREE_NANOSECONDS * training.request.k**0.5:
-            return model
-    if isinstance(links, Builder):
-        # Rows sorted by class, or by anything else, make a poorly connected graph.
-        order = training.rng.permutation(len(training.points))
-        training = replace(training, points=training.points[order], rows=training.rows[order])
-    if adaptive:
-        return _compile_adaptive(training, links)
-    points, layers = training.points, training.layers(training.points, links)
-    return LayeredModel.of(
-        narrowed(points, None) if isinstance(space, DenseSpace) else points,
-        training.rows,
-        layers,
-        training.make_space,
-        descend=strategy == "hnsw",
-        rng=training.rng,
-    )
-
-
-def _compile_adaptive(training: Training, links: Layers | Builder) -> Model:
+def compile_adaptive(training: Training, links: Layers | Builder) -> Model:
     request, n_rows = training.request, len(training.ballot.labels)
     # Copies trap a walk, and crowd every other link out of their rows.
     firsts, vertex_of = merge_duplicates(training.points)
@@ -130,12 +69,6 @@ def _compile_adaptive(training: Training, links: Layers | Builder) -> Model:
 
 def _by_products(space: Space) -> bool:
     return isinstance(space, DenseSpace) and space.metric == "inner_product"
-
-
-def _is_small(space: Space, n_rows: int) -> bool:
-    if n_rows <= (SMALL_DATA if space.threaded else SMALL_DATA_IN_PYTHON):
-        return True
-    return n_rows <= CHEAP_DATA and scan_nanoseconds(space, n_rows) <= WALK_NANOSECONDS
 
 
 def _true_neighbors(training: Training, space: Space, live: Slots) -> tuple[Slots, Slots, Floats]:

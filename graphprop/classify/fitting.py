@@ -16,11 +16,12 @@ from ..graph import Graph
 from ..graph.rows import read_row_ids, rows_of_slots
 from ..graph.spaces import check_metric, make_space
 from .builder import Builder
-from .compile import Training, compile_model
 from .exhaustive import PrecomputedModel
 from .fitted import Fitted, request_of
 from .hvdm import Hvdm, categorical_mask
 from .model import STRATEGIES, Model
+from .strategy import fit_model
+from .training import Training
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Fitter:
         maker = hvdm.space if hvdm else partial(make_space, metric=self.metric)
         request = request_of(self.params, self.metric)
         training = Training(points, rows, ballot, maker, request, self.rng)
-        return compile_model(self.params["strategy"], training, links)
+        return fit_model(self.params["strategy"], training, links)
 
 
 def _by_columns(columns: Slots) -> Model:

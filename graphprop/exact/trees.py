@@ -47,8 +47,6 @@ def tried_tree(
         probes = space.probes(targets[spread(TRIAL_PROBES, len(targets))])
     probes = probes[spread(TRIAL_PROBES, len(probes))]
     measured = tree.nearest(probes, k, None, 1)[2] / len(probes)
-    descent, scan = (
-        150 + 50 * k + measured * (2 + space.dim / 8),
-        scan_nanoseconds(space, len(targets)),
-    )
+    descent = 150 + 50 * k + measured * (2 + space.dim / 8)
+    scan = scan_nanoseconds(space, len(targets))
     return (tree, descent) if descent < scan else (None, scan)

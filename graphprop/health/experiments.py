@@ -33,8 +33,9 @@ def low_search_effort(case: Case) -> Finding | None:
     enough = next(p for p in effort.curve() if p.recall >= min(best - 0.01, HEALTHY_RECALL + 0.02))
     now = "as it stands" if own is None else f"at {effort.name}={own:g}"
     advice = f"Raise {effort.name}; tune finds the cheapest value for a target."
-    if (case.graph.backend, own) == ("hnswlib", 10):
-        advice += " hnswlib does not save ef: set it again after every load."
+    if own is not None and own == effort.setting.after_loading:
+        library = case.graph.backend
+        advice += f" {library} does not save {effort.name}: set it again after every load."
     return Finding(
         "low_search_effort",
         f"Recall is {case.recall:.3f} {now}, "

@@ -33,7 +33,6 @@ class Relinker:
         self.links = np.full((self.size, width), -1, np.int32)
         self.links[np.arange(width) < self.counts[:, None]] = entries
         self.crowded = structure.copies >= SMALLEST_CROWD
-        self.links_added = 0
 
     def relink(self) -> Array:
         if self.crowded.any() and (self.live & ~self.crowded).any():
@@ -67,7 +66,6 @@ class Relinker:
         row = list(dict.fromkeys(held + [one for one in wanted if one not in (-1, vertex)]))
         row = row[: self.links.shape[1]]
         self.links[vertex, : len(row)], self.counts[vertex] = row, len(row)
-        self.links_added += len(row) - len(held)
 
     def _open_crowds(self) -> None:
         """Copies fill a search's beam, so each must lead somewhere new.
@@ -152,7 +150,6 @@ class Relinker:
             if len(spare):
                 place = min(spare[-1], self.counts[donor])
                 row[place], self.counts[donor] = vertex, max(self.counts[donor], place + 1)
-                self.links_added += 1
                 return int(donor)
         raise AssertionError("a leaf of the spanning tree always has a spare link")
 

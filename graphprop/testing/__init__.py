@@ -1,7 +1,8 @@
 """Assertions for test suites: on an index's recall, and on a backend. They need no framework."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from .._lazy import on_first_use
 from .recall import assert_recall
 
 if TYPE_CHECKING:
@@ -10,12 +11,7 @@ if TYPE_CHECKING:
 __all__ = ["Conformance", "assert_recall", "check_adapter"]
 
 
-def __getattr__(name: str) -> Any:
-    if name in __all__:  # the suite imports SciPy and scikit-learn
-        from . import conformance
-
-        return getattr(conformance, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, Conformance="conformance", check_adapter="conformance")
 
 
 def __dir__() -> list[str]:

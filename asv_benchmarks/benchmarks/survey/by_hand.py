@@ -6,6 +6,8 @@ from typing import Any
 from ..data import Array
 
 Rivals = dict[str, Callable[[], Any]]
+#: Our call, and the ways to do without it.
+Race = tuple[Callable[[], Any], Rivals]
 
 MOST_TREE_DIMENSIONS = 8
 

@@ -4,12 +4,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from . import sources
-from .by_hand import MOST_TREE_DIMENSIONS, Rivals
+from .by_hand import MOST_TREE_DIMENSIONS, Race
 from .inputs import Data
 
 LOAD = """
@@ -46,8 +45,8 @@ INDEX = "{index} --metric euclidean --ef 24 --queries queries.npy --seed 0"
 
 def _command(
     arguments: str, script: str, *, builds: bool = False, before: str = ""
-) -> Callable[[Data], tuple[Callable[[], Any], Rivals]]:
-    def race(data: Data) -> tuple[Callable[[], Any], Rivals]:
+) -> Callable[[Data], Race]:
+    def race(data: Data) -> Race:
         if builds and data.shape.n > 10**5:
             raise NotImplementedError  # start-up is lost in the time of the function itself
         folder, index = tempfile.TemporaryDirectory(), sources.hnswlib_path(data)
