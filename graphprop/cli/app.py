@@ -58,4 +58,4 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="graphprop")
 def main() -> None:
-    """Check nearest-neighbour graphs and indexes without ground truth."""
+    """Check nearest-neighbour graphs and indexes without ground truth, and classify on them."""
