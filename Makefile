@@ -4,13 +4,25 @@ BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard graphprop/_core/*.pyx graphprop/_core/*.pxd graphprop/_core/*.h)
 
-.PHONY: demo test lint docs fuzz clean
+.PHONY: demo test test-oldest test-install lint docs fuzz clean
 
 demo: $(VENV)/.core
 	$(BIN)/graphprop demo
 
+# ARGS go to pytest. Idle OpenMP and BLAS threads must not spin on a core that another worker needs.
 test: $(VENV)/.extra-test
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup --no-loadscope-reorder $(ARGS)
+
+# Builds and tests with each lower bound in pyproject.toml as a pin.
+test-oldest:
+	mkdir -p build
+	grep -oE '"[A-Za-z][^" ]*>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' >build/oldest.txt
+	PIP_CONSTRAINT=build/oldest.txt PIP_BUILD_CONSTRAINT=build/oldest.txt $(MAKE) test VENV=.venv-oldest
+
+# ROUTES picks some of: wheel sdist git.
+test-install:
+	PYTHON=$(PYTHON) .ci/test-install $(or $(ROUTES),wheel sdist git)
 
 lint: $(VENV)/.extra-test $(VENV)/.extra-lint
 	$(BIN)/ruff check .
@@ -33,7 +45,7 @@ fuzz: $(VENV)/.extra-test
 include asv_benchmarks/bench.mk
 
 clean:
-	rm -rf $(VENV) build *.egg-info graphprop/_core/*.so
+	rm -rf $(VENV) .venv-* build dist *.egg-info graphprop/_core/*.so
 
 $(VENV)/.core: $(BUILD_INPUTS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
@@ -43,5 +55,5 @@ $(VENV)/.core: $(BUILD_INPUTS)
 # Installs an extra's libraries without compiling the core again.
 $(VENV)/.extra-%: $(VENV)/.core
 	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')" >$@.txt
-	$(BIN)/pip install --quiet --requirement $@.txt
+	$(BIN)/pip install --quiet --no-compile --requirement $@.txt
 	touch $@

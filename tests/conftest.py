@@ -1,3 +1,5 @@
+import inspect
+
 import pytest
 from hypothesis import settings
 
@@ -5,6 +7,21 @@ from graphprop._core import simd
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def xdist_group(item):
+    """A file's tests share a worker. So do all that use pynndescent, which compiles for minutes."""
+    code = inspect.getsource(item.function) if hasattr(item, "function") else item.path.read_text()
+    return "numba" if "pynndescent" in item.nodeid + code else item.path.stem
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        groups = {item: xdist_group(item) for item in items}
+        for item, group in groups.items():
+            item.add_marker(pytest.mark.xdist_group(group))
+        items.sort(key=lambda item: groups[item] != "numba")  # the longest starts first
 
 
 @pytest.fixture(params=simd.levels())
