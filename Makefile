@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
+OLDEST := $(abspath build/oldest.txt)
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard graphprop/_core/*.pyx graphprop/_core/*.pxd graphprop/_core/*.h)
 
 .PHONY: demo test test-oldest test-install lint docs fuzz clean
@@ -11,14 +12,14 @@ demo: $(VENV)/.core
 
 # ARGS go to pytest. Idle OpenMP and BLAS threads must not spin on a core that another worker needs.
 test: $(VENV)/.extra-test
-	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 \
-		$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup --no-loadscope-reorder $(ARGS)
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 \
+		--dist=loadgroup --no-loadscope-reorder --max-worker-restart=0 $(ARGS)
 
 # Builds and tests with each lower bound in pyproject.toml as a pin.
 test-oldest:
 	mkdir -p build
-	grep -oE '"[A-Za-z][^" ]*>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' >build/oldest.txt
-	PIP_CONSTRAINT=build/oldest.txt PIP_BUILD_CONSTRAINT=build/oldest.txt $(MAKE) test VENV=.venv-oldest
+	grep -oE '"[A-Za-z][^" ]*>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' >$(OLDEST)
+	PIP_CONSTRAINT=$(OLDEST) PIP_BUILD_CONSTRAINT=$(OLDEST) $(MAKE) test VENV=.venv-oldest
 
 # ROUTES picks some of: wheel sdist git.
 test-install:

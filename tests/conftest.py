@@ -1,4 +1,5 @@
 import inspect
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -11,8 +12,10 @@ settings.load_profile("seeded")
 
 def xdist_group(item):
     """A file's tests share a worker. So do all that use pynndescent, which compiles for minutes."""
-    code = inspect.getsource(item.function) if hasattr(item, "function") else item.path.read_text()
-    return "numba" if "pynndescent" in item.nodeid + code else item.path.stem
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    pages = [one.read_text() for one in parameters if isinstance(one, Path)]
+    texts = [item.nodeid, inspect.getsource(item.function), *pages]
+    return "numba" if any("pynndescent" in text for text in texts) else item.path.stem
 
 
 @pytest.hookimpl(tryfirst=True)
