@@ -5,7 +5,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from planning import prefer_walks
 from sklearn.exceptions import NotFittedError
@@ -156,6 +156,7 @@ def test_the_default_holds_where_compression_fails(name, k):
     assert agreement(fitted(points, y, n_neighbors=k), points, y, queries) >= 0.97
 
 
+@example(50, 50, 2, "adaptive")  # a neighbour more than half of the codes' range away
 @settings(max_examples=25)
 @given(st.integers(0, 999), st.integers(3, 60), st.integers(1, 3), st.sampled_from(STRATEGIES))
 def test_enough_effort_is_exact_on_tiny_awkward_data(seed, n, k, strategy):

@@ -5,7 +5,7 @@ import numpy as np
 from graphprop.errors import InputError
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 from .codes cimport ENCODE_ROWS, MAX_CHILDREN, Coder, Extra, Router
 from .cut_walk cimport CutWalker, Rule
@@ -18,6 +18,22 @@ from .walk cimport SCORE_BATCH, Crew, hire, score_of, slot_of, to_distance
 
 cdef enum:
     QUERIES_AN_ITEM = 16
+    LARGEST_GAP = 127  # the kernel counts no more than this between two bytes
+
+
+cdef inline int capped_part(const int8_t* first, const int8_t* second,
+                            Py_ssize_t width) noexcept nogil:
+    """Return what that cap takes from two codes' squared distance."""
+    cdef int16_t gap, widest = 0
+    cdef int lost = 0
+    cdef Py_ssize_t i
+    for i in range(width):
+        gap = first[i] - second[i]
+        widest = max(widest, max(gap, <int16_t>-gap))
+    for i in range(width if widest > LARGEST_GAP else 0):
+        gap = first[i] - second[i]
+        lost += max(gap * gap - LARGEST_GAP * LARGEST_GAP, 0)
+    return lost
 
 
 cdef class QueryWalker(CutWalker):
@@ -184,13 +200,21 @@ cdef class Prediction(Task):
         return 0
 
     cdef bint codes_sufficed(self, QueryWalker walker, Py_ssize_t query) noexcept nogil:
-        """They do not for a query outside their range, or among points that they cannot part."""
+        """They do not for a query far out, or among points that they cannot part."""
         cdef Py_ssize_t stop = walker.contested()[1]
         cdef float farthest = score_of(walker.beam[stop - 1])
-        if self.extras[query].clipped > 1 + 0.01 * (farthest + walker.offset):
+        cdef float harmless = 1 + 0.01 * (farthest + walker.offset)
+        cdef Py_ssize_t rank
+        if self.extras[query].clipped > harmless:
             return False
-        return (farthest > self.code_bytes or stop < walker.rule.k + 8
-                or walker.first_rival(0) == walker.size)
+        if farthest < LARGEST_GAP * LARGEST_GAP:
+            return (farthest > self.code_bytes or stop < walker.rule.k + 8
+                    or walker.first_rival(0) == walker.size)
+        for rank in range(stop if walker.first_rival(0) < walker.size else 0):
+            if capped_part(walker.code, walker.codes + slot_of(walker.beam[rank]) * walker.width,
+                           walker.width) > harmless:
+                return False
+        return True
 
     cdef int search(self, QueryWalker walker, Py_ssize_t query) except -1 nogil:
         cdef int32_t leaf[MAX_CHILDREN]

@@ -34,6 +34,8 @@ def fitted(data: Data, metric: str) -> Any:
 
 def fit(data: Data) -> Race:
     """The rival builds an index: hnswlib's at its defaults or, in few dimensions, a k-d tree."""
+    if data.shape.is_slow_to_build:
+        raise NotImplementedError
     if data.shape.dim <= by_hand.MOST_TREE_DIMENSIONS:
         rivals = {"scikit-learn": lambda: _scikit_learn(data)}
     else:
@@ -42,6 +44,8 @@ def fit(data: Data) -> Race:
 
 
 def fit_and_predict(strategy: str, data: Data) -> Race:
+    if data.shape.is_slow_to_build and strategy != "exact":
+        raise NotImplementedError
     queries = data.queries
     return (
         lambda: _classifier(strategy=strategy).fit(data.X, data.y).predict(queries),
@@ -110,6 +114,8 @@ def predict(metric: str, one_by_one: bool, data: Data) -> Race:
 
 def from_graph(source: Source, data: Data) -> Race:
     """The rival builds the index that a vote would need."""
+    if data.shape.is_slow_to_build:
+        raise NotImplementedError
     return (
         lambda: gp.CutClassifier.from_graph(source.wrapped(), data.y, n_jobs=1, random_state=0),
         {"hnswlib": lambda: sources.build_hnswlib(data.X)},

@@ -19,6 +19,11 @@ class Shape(NamedTuple):
     n: int
     dim: int
 
+    @property
+    def is_slow_to_build(self) -> bool:
+        """Whether a graph of it takes minutes."""
+        return self.n > 10**5 and self.dim > 8
+
     def __repr__(self) -> str:
         return f"{self.n}x{self.dim}"
 

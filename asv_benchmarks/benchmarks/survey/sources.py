@@ -13,8 +13,6 @@ from ..data import Array, saved
 from .inputs import Data, K
 
 M, EF_CONSTRUCTION, EF = 12, 48, 24
-# A networkx graph of a million nodes takes 4 GB.
-LARGEST = {"networkx": 10**5}
 
 
 @dataclass
@@ -267,6 +265,6 @@ INDEXES = (hnswlib, hnswlib_file, faiss_hnsw, faiss_ivf, usearch, nmslib_file, s
 
 @cache
 def source_of(make: Callable[[Data], Source], data: Data) -> Source:
-    if data.shape.n > LARGEST.get(make.__name__, np.inf):
+    if data.shape.is_slow_to_build and make in (networkx, pynndescent):  # these are not kept
         raise NotImplementedError
     return make(data)
