@@ -30,7 +30,7 @@ static void check_distances(void) {
             for (int metric = 0; metric < GP_METRICS; metric++) {
                 expect(kernels->exact[metric][type](query, rows[type], i + 1), wanted[metric], 1e-12);
                 expect(kernels->fast[metric][type](query32, rows[type], i + 1), wanted[metric], 1e-5);
-                gp_rows stored = {rows[type], NULL, 0, 0};
+                gp_rows stored = {rows[type], NULL, 0};
                 wrong += !kernels->measure[metric][type](query, &stored, (int64_t[]){0}, 1, i + 1, &measured);
                 expect(measured, metric == GP_EUCLIDEAN ? sqrt(l2) : metric == GP_COSINE ? fmax(wanted[metric], 0) : wanted[metric], 1e-12);
             }

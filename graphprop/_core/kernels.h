@@ -24,7 +24,7 @@ typedef struct { float step, squared_norm, error; } gp_rounding;
 /* Euclidean distances come back squared. Cosine expects a query of unit length. */
 typedef double (*gp_exact_fn)(const double *query, const void *row, size_t dim);
 /* Slot i's row starts at data + stride * (row_of ? row_of[i] : i). */
-typedef struct { const char *data; const int64_t *row_of; ptrdiff_t stride, row_bytes; } gp_rows;
+typedef struct { const char *data; const int64_t *row_of; ptrdiff_t stride; } gp_rows;
 typedef int (*gp_measure_fn)(const double *query, const gp_rows *rows, const int64_t *slots,
                              size_t count, size_t dim, double *out);
 typedef float (*gp_fast_fn)(const float *query, const void *row, size_t dim);
@@ -67,6 +67,7 @@ typedef struct {
 #else
 #define KEEP_IN_REGISTER(v) (void)0
 #endif
+#define GP_SIZE_OF(type) (type == GP_F64 ? 8 : type == GP_F32 ? 4 : type == GP_F16 ? 2 : 1)
 #define LANES (GP_BYTES / 4)
 #define vf AT(gp_vf)
 #define vd AT(gp_vd)
@@ -259,7 +260,7 @@ INLINE vd AT(abs_double)(vd v) { return (vd)((vl)v & INT64_MAX); }
 DEFINE_SUM(float, vf)
 DEFINE_SUM(double, vd)
 
-/* Distances from one query to one stored row, summed in T. */
+/* Distances from one query to one stored row, summed in T. Meanwhile the row `ahead` is fetched. */
 
 #define ADD_TERM(sum, norm, q, x, ABS)                                        \
     if (metric == GP_EUCLIDEAN) sum += (q - x) * (q - x);                     \
@@ -268,11 +269,13 @@ DEFINE_SUM(double, vd)
     if (metric == GP_COSINE) norm += x * x;
 
 #define DEFINE_DISTANCE(T, V)                                                 \
-    INLINE T AT(distance_##T)(const T *query, const void *row, size_t dim, int metric, int type) { \
+    INLINE T AT(distance_##T)(const T *query, const void *row, const char *ahead, size_t dim, \
+                              int metric, int type) {                         \
         enum { lanes = sizeof(V) / sizeof(T) };                               \
         V sums[4] = {{0}}, norms[4] = {{0}};                                  \
         size_t i = 0;                                                         \
         for (; i + 4 * lanes <= dim; i += 4 * lanes) EACH(j, 4) {             \
+            if (ahead && j * lanes * GP_SIZE_OF(type) % 64 == 0) __builtin_prefetch(ahead + (i + j * lanes) * GP_SIZE_OF(type)); \
             V q = *(const V *)(query + i + j * lanes), x = AT(T##s)(row, i + j * lanes, type); \
             ADD_TERM(sums[j], norms[j], q, x, AT(abs_##T))                    \
         }                                                                     \
@@ -295,10 +298,10 @@ DEFINE_DISTANCE(double, vd)
 INLINE void AT(measure_each)(const double *query, gp_rows rows, const int64_t *slots, size_t count,
                              size_t dim, double *out, int metric, int type) {
 #define ROW(i) (rows.data + rows.stride * (rows.row_of ? rows.row_of[slots[i]] : slots[i]))
-    const ptrdiff_t ahead = dim < 16 ? 0 : rows.row_bytes < 512 ? rows.row_bytes : 512;
+    const size_t lead = 1 + 2048 / (dim * GP_SIZE_OF(type) + 64); /* enough to hide memory's latency */
     for (size_t i = 0; i < count; i++) {
-        if (i + 2 < count) for (ptrdiff_t at = 0; at < ahead; at += 64) __builtin_prefetch(ROW(i + 2) + at);
-        out[i] = AT(distance_double)(query, ROW(i), dim, metric, type);
+        const char *ahead = dim < 16 || i + 1 == count ? NULL : ROW(i + lead < count ? i + lead : count - 1);
+        out[i] = AT(distance_double)(query, ROW(i), ahead, dim, metric, type);
     }
 #undef ROW
 }
@@ -352,7 +355,7 @@ INLINE float AT(shift)(const void *row, double gain, const void *centre, size_t 
             *(vf *)(out + i) = AT(floats)(row, i, type) * (float)gain - AT(floats)(centre, i, GP_F32);
         for (; i < dim; i++) out[i] = (float)gp_at(row, i, type) * (float)gain - ((const float *)centre)[i];
     }
-    return -AT(distance_float)(out, out, dim, GP_INNER_PRODUCT, GP_F32);
+    return -AT(distance_float)(out, out, NULL, dim, GP_INNER_PRODUCT, GP_F32);
 }
 
 /* out = rows @ basis, with the basis stored as panels of (dim, GP_PANEL). An element is a float or,
@@ -574,14 +577,14 @@ KERNEL void AT(gp_code_distances)(const int8_t *query, const int8_t *codes, size
 #define EACH_METRIC(F) EACH_TYPE(F, EUCLIDEAN) EACH_TYPE(F, COSINE) EACH_TYPE(F, INNER_PRODUCT) EACH_TYPE(F, MANHATTAN)
 #define DEFINE_DISTANCES(M, T)                                                \
     KERNEL double AT(gp_exact_##M##_##T)(const double *q, const void *x, size_t dim) { \
-        return AT(distance_double)(q, x, dim, GP_##M, GP_##T);                \
+        return AT(distance_double)(q, x, NULL, dim, GP_##M, GP_##T);          \
     }                                                                         \
     KERNEL int AT(gp_measure_##M##_##T)(const double *q, const gp_rows *rows, const int64_t *slots, \
                                         size_t count, size_t dim, double *out) { \
         return AT(measure)(q, rows, slots, count, dim, out, GP_##M, GP_##T);  \
     }                                                                         \
     KERNEL float AT(gp_fast_##M##_##T)(const float *q, const void *x, size_t dim) { \
-        return AT(distance_float)(q, x, dim, GP_##M, GP_##T);                 \
+        return AT(distance_float)(q, x, NULL, dim, GP_##M, GP_##T);           \
     }
 #define DEFINE_SHIFT(_, T)                                                    \
     KERNEL float AT(gp_shift_##T)(const void *x, double gain, const void *centre, size_t dim, float *out) { \

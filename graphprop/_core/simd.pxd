@@ -13,7 +13,7 @@ cdef extern from "kernels.h" nogil:
     ctypedef struct gp_rows:
         const char* data
         const int64_t* row_of
-        Py_ssize_t stride, row_bytes
+        Py_ssize_t stride
 
     ctypedef bint (*gp_measure_fn)(const double* query, const gp_rows* rows, const int64_t* slots,
                                    size_t count, size_t dim, double* out) noexcept nogil

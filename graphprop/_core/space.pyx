@@ -187,7 +187,7 @@ cdef class DenseSpace(Space):
 
     cdef int distances(self, Probes probes, Py_ssize_t probe, const int64_t* slots,
                        Py_ssize_t count, double* out) except -1 nogil:
-        cdef gp_rows rows = gp_rows(self.data, self.row_of, self.stride, self.row_bytes)
+        cdef gp_rows rows = gp_rows(self.data, self.row_of, self.stride)
         cdef Py_ssize_t i = 0
         if kernels().measure[self.metric_code][self.type_code](
             probes.vector(probe), &rows, slots, count, self.dim, out
