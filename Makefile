@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
+# Libraries are installed without bytecode, so Python must keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 OLDEST := $(abspath build/oldest.txt)
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard graphprop/_core/*.pyx graphprop/_core/*.pxd graphprop/_core/*.h)
 
