@@ -144,7 +144,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_manual_names_every_command_and_public_name():
     commands = re.findall(r"(?m)^\| `graphprop (\w+)", (ROOT / "docs/cli.md").read_text())
-    assert sorted(commands) == sorted(main.commands)
+    assert sorted(commands) == sorted(main.list_commands(None))
     reference = "".join(page.read_text() for page in PAGES if page.parent.name == "api")
     assert set(gp.__all__) <= set(re.findall(r"\.\. auto\w+:: (?:[\w.]+\.)?(\w+)", reference))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from .layer cimport Layer, Row
 from .simd cimport prefetch
@@ -98,3 +98,20 @@ def degrees(Layer layer not None):
                     inwards[other, 0] += 1
                     outwards[vertex] += 1
     return np.asarray(outwards), np.asarray(inwards)[:, 0].copy()
+
+
+def reversed_links(Layer layer not None):
+    """Return the layer with every link turned round."""
+    offsets, entries = layer.to_csr()
+    cdef const int64_t[::1] starts = offsets
+    cdef const int32_t[::1] targets = entries
+    turned = np.append(0, np.bincount(entries, minlength=layer.size).cumsum())
+    cdef int64_t[::1] places = turned.copy()
+    cdef int32_t[::1] sources = np.empty(len(entries), np.int32)
+    cdef Py_ssize_t vertex, at
+    with nogil:
+        for vertex in range(layer.size):
+            for at in range(starts[vertex], starts[vertex + 1]):
+                sources[places[targets[at]]] = vertex
+                places[targets[at]] += 1
+    return Layer.from_csr(turned, np.asarray(sources))

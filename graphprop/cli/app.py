@@ -1,5 +1,6 @@
 """The command group: exit codes, errors and the progress bar."""
 
+import importlib
 import sys
 import traceback
 from collections.abc import Iterator
@@ -14,6 +15,17 @@ from ..errors import InputError, InputTypeError, MissingLibraryError
 EXIT_FOR_VERDICT = {True: 0, False: 1, None: 3}
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
+#: The module of each command. Only the one that runs is imported.
+COMMANDS = {
+    "check": "check",
+    "diagnose": "health",
+    "tune": "health",
+    "repair": "health",
+    "fit": "classify",
+    "predict": "classify",
+    "backends": "backends",
+    "demo": "demo",
+}
 
 
 @contextmanager
@@ -40,6 +52,16 @@ def progress_bar() -> Iterator[None]:
 
 class Commands(click.Group):
     """Keeps exit code 1 for a failed gate, where click and Python would use it for any error."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f".{COMMANDS[cmd_name]}", __package__)
+        command: click.Command = getattr(module, cmd_name)
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

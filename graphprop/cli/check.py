@@ -11,7 +11,6 @@ from .._typing import Array
 from ..audit import KnnCheck, RecallResult, check_knn, graph_recall, query_recall
 from ..audit.replay import NeedsQueriesError
 from ..graph import Graph
-from ..health import diagnose
 from ..results import conditions, percent
 from . import options
 from .app import EXIT_FOR_VERDICT, progress_bar
@@ -111,6 +110,8 @@ def check(
     with progress_bar():
         result = audit(graph, k, queries, min_recall, seed)
         if html is not None:
+            from ..health import diagnose
+
             found = diagnose(graph, k, queries=queries, rng=seed)
             outcome = None if min_recall is None else ": ".join(_outcome(result.gate)) + "."
             write_report(html, result.gate, result.knn, found, verdict=outcome)

@@ -13,6 +13,8 @@ from .._core.space import METRICS
 from .._files import atomic_path, refuse_to_overwrite
 from .._typing import Array
 from .._validation import as_points, column_names, require_finite, require_same_order
+from ..classify import distribute, fitting, saving
+from ..classify.fitted import request_of
 from ..classify.model import DEFAULTS, STRATEGIES
 from ..errors import InputError
 from ..graph import as_graph
@@ -57,8 +59,6 @@ def fit(
     **given: Any,
 ) -> None:
     """Fit a classifier to the vectors in SOURCE. Row i of LABELS belongs to row or id i."""
-    from ..classify import fitting, saving
-
     refuse_to_overwrite(output, source, labels, points)
     chosen = {name: value for name, value in given.items() if value is not None}
     params, rng = {**DEFAULTS, **chosen, "random_state": seed}, np.random.default_rng(seed)
@@ -113,13 +113,11 @@ def predict(
     as_json: bool,
 ) -> None:
     """Print the class of each vector in QUERIES, one a line."""
-    from ..classify import distribute, fitted, saving
-
     if output is not None:
         refuse_to_overwrite(output, model, queries, labels)
     params, classifier = saving.load(model, mmap, None)
     given = {} if effort is None else {"effort": effort}
-    request = fitted.request_of(params | given, classifier.metric)
+    request = request_of(params | given, classifier.metric)
     X = _dense(options.read_queries(queries, queries_key), queries)
     require_same_order(classifier.columns, X)
     truth = None if labels is None else _read_labels(labels, labels_key, len(X))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.paths import spanning_tree
+from .._core.paths import reversed_links, spanning_tree
 from .._core.search import Searcher
 from .._core.space import DenseSpace, Space
 from .._typing import Array, Mask, Slots
@@ -97,14 +97,13 @@ class Relinker:
 
     def _open_dead_ends(self) -> None:
         """Give a way out to every part of the layer in which a descent could be stranded."""
-        matrix = layer_matrix(Layer(self.size, self.links))
-        reverse = matrix.T.tocsr()
-        returns = spanning_tree([Layer.from_csr(reverse.indptr, reverse.indices)], self.entry) >= 0
+        layer = Layer(self.size, self.links)
+        returns = spanning_tree([reversed_links(layer)], self.entry) >= 0
         if returns.all():
             return
         from scipy.sparse.csgraph import connected_components
 
-        part_of = connected_components(matrix, connection="strong")[1]
+        part_of = connected_components(layer_matrix(layer), connection="strong")[1]
         stranded = np.flatnonzero(~returns)
         rows = self.links[stranded]
         leaves = ((rows >= 0) & (part_of[rows] != part_of[stranded, None])).any(axis=1)

@@ -119,8 +119,9 @@ class RowMender:
     def _scan_enough(self, recall: float) -> tuple[Slots, Floats]:
         """Rows that reach farthest are the likeliest to be wrong, so they go first."""
         if not recall:
-            self._scan(self.order)
-            return self.slots, self.distances
+            known = self.reader.slots(self.trial.subjects)
+            self.slots[known], self.distances[known] = self.trial.truth.of(self.trial.subjects)
+            return self._completed()
         suspects = self.order[np.argsort(-self.distances[self.order, -1], kind="stable")]
         count = len(suspects) // 50 + 1
         while len(suspects):

@@ -1,5 +1,6 @@
 """Each command, start-up included, beside a short script that does its work."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -54,9 +55,9 @@ def _command(
             np.save(f"{folder.name}/{name}.npy", array)
 
         def python(*words: str) -> None:
-            subprocess.run(
-                [sys.executable, *words], cwd=folder.name, check=True, capture_output=True
-            )
+            environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}  # as once installed
+            line = [sys.executable, *words]
+            subprocess.run(line, cwd=folder.name, env=environment, check=True, capture_output=True)
 
         def graphprop(line: str) -> None:
             python("-m", "graphprop", *(word.format(index=index) for word in line.split()))
