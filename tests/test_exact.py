@@ -45,7 +45,7 @@ def assert_is_brute_force(points, queries, k, metric):
     # Float64 sums in another order differ by this much.
     slack = {"cosine": 1e-14}.get(metric, 0) + 1e-13 * np.abs(found)
     if metric == "inner_product":
-        sizes = np.abs(np.float64(queries)) @ np.abs(np.float64(points)).T
+        sizes = np.abs(queries.astype(float)) @ np.abs(points.astype(float)).T
         slack = 1e-14 * np.take_along_axis(sizes, ids, axis=1).max(axis=1, keepdims=True)
     assert (np.abs(found - np.sort(table)[:, :k]) <= slack).all()
     assert (np.abs(found - np.take_along_axis(table, ids, axis=1)) <= slack).all()

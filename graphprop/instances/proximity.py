@@ -59,7 +59,9 @@ def minimum_spanning_tree(points: Any, *, metric: Metric = "euclidean") -> Insta
     pairs = _unblocked_pairs(table, np.maximum)  # every such tree lies among these
     # Ranks give the same tree as lengths, and scipy would take a length of 0 for no edge.
     ranks = np.unique(table[pairs], return_inverse=True)[1] + 1.0
-    tree = csgraph.minimum_spanning_tree(coo_array((ranks, pairs), shape=table.shape)).tocoo()
+    starts, ends = (side.astype(np.int32) for side in pairs)  # SciPy 1.13 takes no others
+    edges = coo_array((ranks, (starts, ends)), shape=table.shape)
+    tree = csgraph.minimum_spanning_tree(edges).tocoo()
     return _undirected(tree.row, tree.col, points, metric)
 
 
