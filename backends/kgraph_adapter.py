@@ -66,14 +66,9 @@ def _read(path: Path) -> tuple[Array, Array, Array]:
     entry_words = 1 if flags & NO_DISTANCES else 3  # an id, or also a distance and a padded flag
     require_intact(size % 4 == 0, path, misfit)
     words = data[HEADER.size :].view("<u4")
-    counts_at, starts, at = words[1:].astype(np.uint32, copy=False).data, [0] * n, 0
-    with suppress(IndexError):
-        for vertex in range(n):
-            starts[vertex] = at
-            at += ROW_HEAD_WORDS + entry_words * counts_at[at]
-    require_intact(at == len(words) and starts[-1] < at and vertex == n - 1, path, misfit)
-
-    heads, in_entry = np.array(starts), np.ones(len(words), bool)
+    heads, in_entry = _row_starts(words, n, entry_words), np.ones(len(words), bool)
+    require_intact(len(heads) == n + 1 and heads[-1] == len(words), path, misfit)
+    heads = heads[:-1]
     in_entry[heads] = in_entry[heads + 1] = False
     walked, counts, entries = words[heads], words[heads + 1], words[in_entry][::entry_words]
     if entries.max(initial=0) >= n:
@@ -83,3 +78,15 @@ def _read(path: Path) -> tuple[Array, Array, Array]:
         np.append(0, counts.cumsum(dtype=np.int64)),
         entries.astype(np.int32),
     )
+
+
+def _row_starts(words: Array, n: int, entry_words: int) -> Array:
+    """Return where each row starts and the last ends; fewer if the words run out."""
+    step = ROW_HEAD_WORDS + entry_words * int(words[1])
+    if n * step == len(words) and (words[1::step] == words[1]).all():  # pools of one size
+        return np.arange(n + 1) * step
+    counts, starts = words[1:].astype(np.uint32, copy=False).data, [0]
+    with suppress(IndexError):
+        for _ in range(n):
+            starts.append(starts[-1] + ROW_HEAD_WORDS + entry_words * counts[starts[-1]])
+    return np.array(starts)

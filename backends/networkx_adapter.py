@@ -1,7 +1,7 @@
 """networkx: any of the four graph classes, read in place."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from numbers import Real
 from pathlib import Path
@@ -14,6 +14,8 @@ from graphprop.adapter import (
     Array,
     IdMap,
     InputError,
+    Layer,
+    Layers,
     Metric,
     Oracle,
     Slots,
@@ -21,6 +23,8 @@ from graphprop.adapter import (
     comes_from,
     require,
 )
+
+CHANGED = "a node came or went since wrapping; wrap it again"
 
 
 class AdjacencyOracle(Oracle):
@@ -35,8 +39,8 @@ class AdjacencyOracle(Oracle):
         adjacent, nodes, slot_of = self.graph.neighbors, self.nodes, self.slot_of.__getitem__
         try:
             return [list(map(slot_of, adjacent(nodes[v]))) for v in vertices.tolist()]
-        except (KeyError, require("networkx").NetworkXError) as error:
-            raise InputError(f"a node came or went since wrapping ({error}); wrap again") from None
+        except (KeyError, require("networkx").NetworkXError):
+            raise InputError(CHANGED) from None
 
     def survey(self) -> Slots:
         return np.bincount([len(row) - (node in row) for node, row in self.graph.adjacency()])
@@ -73,6 +77,15 @@ class NetworkxAdapter(Adapter):
             self.no_points_reason = str(error)  # its structure can still be checked
             return None
 
+    def layers(self) -> Layers:
+        """Read all rows in one stream: a list for each would keep the garbage collector busy."""
+        if list(self.source) != self.oracle.nodes:
+            raise InputError(CHANGED)
+        rows = list(map(dict(self.source.adjacency()).__getitem__, self.oracle.nodes))
+        offsets = np.cumsum([0, *map(len, rows)])
+        slots = map(self.oracle.slot_of.__getitem__, chain.from_iterable(rows))
+        return Layers((Layer.from_csr(offsets, np.fromiter(slots, np.int32, offsets[-1])),))
+
     def adjacent(self) -> Callable[[int], Iterable[int]]:
         graph, nodes, slot_of = self.source, self.oracle.nodes, self.oracle.slot_of
         if not graph.is_directed():
@@ -86,29 +99,30 @@ class NetworkxAdapter(Adapter):
         """Edges that stay keep their attributes. New ones get a weight if weights are lengths."""
         old, nodes = self.source, self.oracle.nodes
         new = require("networkx").create_empty_copy(old)
-        held, multiple = dict(old.adjacency()), old.is_multigraph()
-        kept: list[tuple[Any, ...]] = []
-        kept_lengths, added = [], {}
-        for node, row, lengths in zip(nodes, slots.tolist(), distances.tolist(), strict=True):
-            edges = held[node]
-            wanted = zip(map(nodes.__getitem__, row), lengths, strict=True)
-            for other, length in [(node, 0.0), *wanted] if node in edges else wanted:
-                if other not in edges:
-                    if old.is_directed() or (other, node) not in added:
-                        added[node, other] = length
-                elif multiple:
-                    kept += [(node, other, *edge) for edge in edges[other].items()]
-                    kept_lengths += [length] * len(edges[other])
-                else:
-                    kept.append((node, other, edges[other]))
-                    kept_lengths.append(length)
-        new.add_edges_from(kept)
-        weights = [
-            (edge[-1]["weight"], length)
-            for edge, length in zip(kept, kept_lengths, strict=True)
-            if edge[-1] and isinstance(edge[-1].get("weight"), Real)
-        ]
-        if weights and all(math.isclose(*pair, rel_tol=1e-3) for pair in weights):
+        held, multiple, both_ways = (
+            dict(old.adjacency()),
+            old.is_multigraph(),
+            not old.is_directed(),
+        )
+        added: dict[tuple[Any, Any], float] = {}
+        weights_are_lengths = set()
+
+        def kept() -> Iterator[tuple[Any, ...]]:
+            for node, row, lengths in zip(nodes, slots, distances, strict=True):
+                edges = held[node]
+                wanted = zip(map(nodes.__getitem__, row.tolist()), lengths.tolist(), strict=True)
+                for other, length in [(node, 0.0), *wanted] if node in edges else wanted:
+                    if other not in edges:
+                        if not (both_ways and (other, node) in added):
+                            added[node, other] = length
+                        continue
+                    for edge in edges[other].items() if multiple else [(edges[other],)]:
+                        if edge[-1] and isinstance(weight := edge[-1].get("weight"), Real):
+                            weights_are_lengths.add(math.isclose(weight, length, rel_tol=1e-3))
+                        yield node, other, *edge
+
+        new.add_edges_from(kept())
+        if weights_are_lengths == {True}:
             new.add_weighted_edges_from((*ends, length) for ends, length in added.items())
         else:
             new.add_edges_from(added)

@@ -21,8 +21,14 @@ index.set_ef(24)
 index.set_num_threads(1)
 """
 RECALL = """
-import faiss
-truth = faiss.knn(queries, np.load("X.npy"), 10)[1]
+X = np.load("X.npy")
+if X.shape[1] <= 8 and len(X) > 10**5:
+    from scipy.spatial import KDTree
+    truth = KDTree(X, balanced_tree=False, compact_nodes=False).query(queries, 10)[1]
+else:
+    import faiss
+    faiss.cvar.distance_compute_blas_threshold = 0
+    truth = faiss.knn(queries, X, 10)[1]
 def recall(ef):
     index.set_ef(ef)
     return (index.knn_query(queries, 10)[0][:, :, None] == truth[:, None]).any(axis=2).mean()
@@ -76,8 +82,7 @@ COMMANDS = {
     "check": _command(f"check {INDEX}", LOAD + RECALL + "print(recall(24))"),
     "diagnose": _command(
         f"diagnose {INDEX}",
-        LOAD + RECALL + "X = np.load('X.npy')\n"
-        "print(recall(24), len(np.unique(X.view('V%d' % X[0].nbytes))))",
+        LOAD + RECALL + "print(recall(24), len(np.unique(X.view('V%d' % X[0].nbytes))))",
     ),
     "tune": _command(
         f"tune {INDEX}",
