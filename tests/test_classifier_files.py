@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -186,3 +187,12 @@ def test_fit_refuses_what_is_not_a_class_a_row(labels, message, tmp_path):
     result = CliRunner().invoke(main, ["fit", *files[:2], "-o", files[2]])
     assert result.exit_code == 2
     assert message in result.output
+
+
+def test_labels_are_printed_in_an_ascii_locale(tmp_path):
+    np.save(tmp_path / "X.npy", np.eye(2))
+    gp.CutClassifier().fit(np.eye(2), ["Zoë", "b"]).save(tmp_path / "model")
+    line = [sys.executable, "-m", "graphprop", "predict", "model", "X.npy"]
+    ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    run = subprocess.run(line, cwd=tmp_path, env=ascii_only, capture_output=True, check=True)
+    assert run.stdout.decode().split() == ["Zoë", "b"]

@@ -1,7 +1,7 @@
 """`graphprop fit` and `graphprop predict`."""
 
 import csv
-import sys
+import io
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -144,7 +144,8 @@ def predict(
         report = {"classes": classifier.classes, "labels": found, "probabilities": shares}
         options.echo_json({**report, "accuracy": accuracy})
     elif output is None:
-        _write_csv(sys.stdout, found, shares, classifier.classes)
+        _write_csv(screen := io.StringIO(), found, shares, classifier.classes)
+        click.echo(screen.getvalue(), nl=False)
     if accuracy is not None and not as_json:
         click.echo(f"Accuracy {accuracy:.4f} on {len(found):,} queries.", err=True)
 
