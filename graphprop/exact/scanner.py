@@ -18,6 +18,7 @@ from . import frame, trees
 from .costs import scan_nanoseconds
 
 BATCH_BYTES = 64 * 2**20
+LONG_ROW = 2048
 MAX_BATCH_PROBES = 8192
 FEWEST_SIEVED_PROBES = 4  # fewer do not repay the rounding of every row
 FEWEST_SIEVED_TERMS = 1_500_000  # nor do fewer repay the planning
@@ -44,6 +45,8 @@ class Scanner:
         if isinstance(space, SparseSpace):
             width = 3 * space.points.nnz // len(space.points)
         bytes_a_probe = 24 * width + 16 * k * (self.n_threads + 8)
+        if space.dim > LONG_ROW and isinstance(space, DenseSpace):
+            bytes_a_probe *= 2  # such probes are reread so often that they must stay in the cache
         limit = min(max(BATCH_BYTES // bytes_a_probe, 16), MAX_BATCH_PROBES)
         n_batches = -(-count // limit)
         for batch in range(n_batches):
