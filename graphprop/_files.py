@@ -1,4 +1,4 @@
-"""Writes files so that a failure leaves what was there."""
+"""Maps files, and writes them so that a failure leaves what was there."""
 
 import os
 import secrets
@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
+from ._typing import Array
 from .errors import InputError
+
+
+def mapped_bytes(path: Path) -> Array:
+    """Return a whole file as read-only bytes, which stay on disk until they are used."""
+    return np.asarray(np.memmap(path, mode="r"))
 
 
 @contextmanager

@@ -3,12 +3,13 @@
 from .._core.layer import Layer
 from .._core.oracle import ArrayOracle, Oracle
 from .._core.space import DenseSpace
+from .._files import mapped_bytes
 from .._progress import short_steps
 from .._typing import Array, Floats, Mask, Metric, Settings, Slots
 from .._validation import as_count, as_points, one_of, require
 from ..errors import InputError
 from .base import Adapter, Setting, comes_from, temporarily
-from .files import first_bytes, mapped_bytes, require_intact
+from .files import first_bytes, require_intact
 from .ids import IdMap, latest_slots
 from .layers import Layers, checked_layer
 

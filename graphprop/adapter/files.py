@@ -2,9 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
-from .._typing import Array
 from ..errors import InputError
 
 
@@ -12,11 +9,6 @@ def first_bytes(path: Path, count: int) -> bytes:
     """Return the start of a file, which is shorter than `count` if the file is."""
     with path.open("rb") as file:
         return file.read(count)
-
-
-def mapped_bytes(path: Path) -> Array:
-    """Return a whole file as read-only bytes, which stay on disk until they are used."""
-    return np.asarray(np.memmap(path, mode="r"))
 
 
 def require_intact(holds: object, name: object, fault: str) -> None:

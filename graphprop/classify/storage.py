@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._core.codes import aligned_zeros
-from .._files import atomic_path
+from .._files import atomic_path, mapped_bytes
 from ..errors import InputError
 from ..formats.paths import existing_file
 from .model import State
@@ -62,7 +62,7 @@ def write(path: str | os.PathLike[str], sections: dict[str, State]) -> None:
 def read(name: str | os.PathLike[str], mmap: bool) -> dict[str, State]:
     """Return the sections. The caller reports any ValueError, TypeError or KeyError as damage."""
     path = existing_file(name)
-    data = np.asarray(np.memmap(path, mode="r"))
+    data = mapped_bytes(path)
     if len(data) < PREFIX.size or bytes(data[: len(MAGIC)]) != MAGIC:
         raise InputError(f"{path} is not a graphprop model")
     _, version, checksum, length = PREFIX.unpack(bytes(data[: PREFIX.size]))

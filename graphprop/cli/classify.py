@@ -13,7 +13,7 @@ from .._core.space import METRICS
 from .._files import atomic_path, refuse_to_overwrite
 from .._typing import Array
 from .._validation import as_points, column_names, require_finite, require_same_order
-from ..classify import distribute, fitting, saving
+from ..classify import distribute, saving
 from ..classify.fitted import request_of
 from ..classify.model import DEFAULTS, STRATEGIES
 from ..errors import InputError
@@ -59,6 +59,8 @@ def fit(
     **given: Any,
 ) -> None:
     """Fit a classifier to the vectors in SOURCE. Row i of LABELS belongs to row or id i."""
+    from ..classify.fitting import Fitter  # which predict need not load
+
     refuse_to_overwrite(output, source, labels, points)
     chosen = {name: value for name, value in given.items() if value is not None}
     params, rng = {**DEFAULTS, **chosen, "random_state": seed}, np.random.default_rng(seed)
@@ -68,7 +70,7 @@ def fit(
             with options.warnings_as_notes():
                 graph = as_graph(source, points, metric=given["metric"], **keys)
             params["metric"], y = graph.metric, _read_labels(labels, labels_key, graph.ids.size)
-            fitted = fitting.Fitter(params, rng, _require_classes).to_graph(graph, y, None)
+            fitted = Fitter(params, rng, _require_classes).to_graph(graph, y, None)
         else:
             X = _dense(formats.read_vectors(source, key, option="--key"), source)
             params["metric"] = given["metric"] or formats.recorded_metric(source) or "euclidean"
@@ -76,7 +78,7 @@ def fit(
             y = _read_labels(labels, labels_key, len(X))
             if len(y) != len(X):
                 raise InputError(f"there are {len(y)} labels for {len(X)} points")
-            fitter = fitting.Fitter(params, rng, _require_classes)
+            fitter = Fitter(params, rng, _require_classes)
             fitted = fitter.to_points(X, table, y, column_names(X), None)
     saving.save(output, params, fitted)
     click.echo(
@@ -165,11 +167,11 @@ def _require_classes(labels: Array) -> None:
 
 
 def _accuracy(found: Array, truth: Array) -> float:
-    if truth.size != len(found):
-        raise InputError(f"there are {truth.size} labels for {len(found)} queries")
+    if len(truth) != len(found):
+        raise InputError(f"there are {len(truth)} labels for {len(found)} queries")
     if isinstance(found.tolist()[0], str) != (truth.dtype.kind in "UO"):
         raise InputError("one of the model's classes and --labels is text, and the other is not")
-    return float(np.mean(found == truth.ravel()))
+    return float(np.mean(found == truth))
 
 
 def _dense(vectors: Any, path: Path) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._core.paging import fetch_rows
+from .._files import mapped_bytes
 from .._typing import Array
 from .request import Request
 
@@ -15,7 +16,7 @@ ROWS_CHECKED = 1024
 
 def _mapped(request: Request, header_bytes: int) -> tuple[Array, list[int]]:
     request.refuse_key()
-    data = np.asarray(np.memmap(request.path, mode="r"))
+    data = mapped_bytes(request.path)
     if len(data) <= header_bytes:
         raise request.error("is truncated: it holds no vector")
     return data, data[:header_bytes].view("<u4").tolist()

@@ -153,8 +153,11 @@ def _next_value(effort: Effort, failing: list[float], passing: float, target: fl
 
     low, unit = failing[-1], 1 if effort.setting.integer else FINEST_FRACTION
     if low:
-        other = passing if passing < math.inf else failing[-2] if len(failing) > 1 else 0
-        slope = (excess(low) - excess(other)) / math.log(other / low) if other else TYPICAL_SLOPE
+        other, slope = passing, TYPICAL_SLOPE
+        if passing == math.inf:
+            other = failing[-2] if len(failing) > 1 else 0
+        if other:
+            slope = (excess(low) - excess(other)) / math.log(other / low)
         value = 1.02 * low * math.exp(min(excess(low) / max(slope, 1e-3), math.log(2)))
     else:
         value = min(FIRST_FRACTION, passing / 2)
