@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..errors import InputTypeError
 from ..results import Cost, Result, conditions, percent
 
 SUBJECTS = {
@@ -34,6 +35,8 @@ class RecallResult(Result):
     #: The rows are of "stored" points, given "queries", or stored points that stand in for
     #: queries, by "replay" with the point hidden or by "leave-one-out" in an index without links.
     method: Literal["stored", "queries", "replay", "leave-one-out"]
+    #: True if stored points stood in for queries. The range is then an estimate, not a theorem.
+    estimated: bool
     #: True if the points were inserted sorted or drifting, which widens a replay's interval.
     drift: bool
     #: The estimate, from 0 to 1.
@@ -52,6 +55,8 @@ class RecallResult(Result):
     threshold: float | None
     #: Whether recall reaches `threshold`; None if that is undecided or none was given.
     passed: bool | None
+    #: How many of the ids that the searches returned are forbidden by the filter. Any fails a gate.
+    leaked: int
     #: The total distance to the wrong neighbours over that to the true ones that they replace.
     #: None if there are none, or if distances can be negative.
     distance_ratio: float | None
@@ -70,6 +75,14 @@ class RecallResult(Result):
     #: What was asked of the graph.
     cost: Cost
 
+    def __bool__(self) -> bool:
+        if self.threshold is None:
+            raise InputTypeError(
+                "a recall without a threshold is neither true nor false: "
+                "pass `threshold`, or compare its `.value` or `.low`"
+            )
+        return self.passed is True
+
     def figure(self) -> str:
         """Return the value with its interval and sample size."""
         subjects = f"{self.samples:,} {SUBJECTS[self.method]}"
@@ -78,14 +91,19 @@ class RecallResult(Result):
         digits = 3 if self.value < 0.9995 or self.value == 1 else 6
         if self.exact:
             return f"{self.value:.{digits}f} (exact, over all {subjects})"
-        interval = f"{percent(self.confidence)} interval {self.low:.3f} to {self.high:.3f}"
-        return f"{self.value:.{digits}f} ({interval}, from {subjects})"
+        kind = "estimated range" if self.estimated else f"{percent(self.confidence)} interval"
+        return (
+            f"{self.value:.{digits}f} ({kind} {self.low:.3f} to {self.high:.3f}, from {subjects})"
+        )
 
     def __str__(self) -> str:
         text = (
             f"{self.kind.capitalize()} recall@{self.k} is {self.figure()}; "
             f"{conditions(self.metric, self.settings, self.lossy_vectors)}."
         )
+        if self.leaked:
+            text += f" The searches returned {self.leaked:,} ids that the filter forbids"
+            return text + ("." if self.threshold is None else ", so it fails.")
         if self.threshold is None:
             return text
         verdict = {True: "It reaches", False: "It is below", None: "Undecided: it is too close to"}

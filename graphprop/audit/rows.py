@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,8 @@ class Rows:
     probes: Probes
     slots: Slots
     distances: Floats
+    #: For each search, how many of its results the filter forbids.
+    leaked: Slots | None = None
 
 
 def without_self(found: Slots, own: Slots, k: int) -> Slots:
@@ -99,9 +101,16 @@ class Reader:
         if self.oracle is not None:
             return self.rank(probes, *self.oracle.read_neighbors(probes.slots, self.meter))
         if self.queries is not None:
-            return self.rank(probes, *flatten_rows(self._search(self.queries[subjects], self.k)))
+            return self.rank_found(probes, self._search(self.queries[subjects], self.k))
         found = self._search(self.space.vectors(probes.slots), self.k + 1)
-        return self.rank(probes, *flatten_rows(without_self(found, probes.slots, self.k)))
+        return self.rank_found(probes, without_self(found, probes.slots, self.k))
+
+    def rank_found(self, probes: Probes, found: Slots) -> Rows:
+        """Rank the results of searches, and count those that the filter forbids."""
+        rows, allowed = self.rank(probes, *flatten_rows(found)), self.graph.allowed
+        if allowed is None:
+            return rows
+        return replace(rows, leaked=((found >= 0) & ~allowed[found]).sum(axis=1))
 
     def _search(self, vectors: Any, k: int) -> Slots:
         self.meter.searches += len(vectors)

@@ -51,6 +51,7 @@ class Tally:
         self.kind: Literal["graph", "query"] = "graph" if self.method == "stored" else "query"
         self.histogram = np.zeros(reader.k + 1, np.int64)
         self.worst: list[WorstRow] = []
+        self.leaked = 0
         self.wrong_distance = self.true_distance = 0.0
         self.signed = reader.graph.metric == "inner_product"
         #: For the first subjects of a replay, their recall as stored points less that when hidden.
@@ -71,6 +72,7 @@ class Tally:
             truth = self.truth.of(subjects)
         misses, missed, missed_distances = reader.misses(rows, *truth)
         recalls = (k - misses) / k
+        self.leaked += 0 if rows.leaked is None else int(rows.leaked.sum())
         self.histogram += np.bincount(k - misses, minlength=k + 1)
 
         replaced = (np.arange(k) < misses[:, None]) & (rows.slots[:, ::-1] >= 0)
@@ -100,9 +102,11 @@ class Tally:
         return estimate.corrected(*self.reader.correction(estimate.value, gap))
 
     def result(self, estimate: Estimate, rule: StoppingRule) -> RecallResult:
+        gated = rule.threshold is not None
         return RecallResult(
             kind=self.kind,
             method=self.method,
+            estimated=isinstance(self.reader, StandIns),
             drift=isinstance(self.reader, StandIns) and self.reader.drift,
             value=estimate.value,
             low=estimate.low,
@@ -111,7 +115,8 @@ class Tally:
             samples=estimate.samples,
             exact=estimate.exact,
             threshold=rule.threshold,
-            passed=estimate.verdict(rule.threshold),
+            passed=False if self.leaked and gated else estimate.verdict(rule.threshold),
+            leaked=self.leaked,
             distance_ratio=self._distance_ratio(),
             histogram=tuple(self.histogram.tolist()),
             worst=tuple(self.worst),

@@ -27,7 +27,7 @@ class Audit:
 
     @property
     def gate(self) -> RecallResult:
-        return self.query_recall or self.graph_recall
+        return self.graph_recall if self.query_recall is None else self.query_recall
 
 
 def audit(
@@ -41,7 +41,7 @@ def audit(
         except NeedsQueriesError:
             if min_recall is not None:  # an index is never gated on its stored points
                 raise
-    of_graph = graph_recall(graph, k, threshold=None if of_queries else min_recall, rng=rng)
+    of_graph = graph_recall(graph, k, threshold=min_recall if of_queries is None else None, rng=rng)
     return Audit(check_knn(graph, k, rng=rng), of_graph, of_queries)
 
 
@@ -63,8 +63,9 @@ def audit_lines(graph: Graph, result: Audit) -> list[str]:
             f"{graph.backend}, {shape}; {conditions(knn.metric, graph.settings, graph.lossy)}",
         )
     ]
-    for recall in filter(None, [result.query_recall, result.graph_recall]):
-        lines.append((f"{recall.kind.capitalize()} recall@{recall.k}", recall.figure()))
+    for recall in (result.query_recall, result.graph_recall):
+        if recall is not None:
+            lines.append((f"{recall.kind.capitalize()} recall@{recall.k}", recall.figure()))
     if graph.is_index and result.query_recall is None:
         lines.append(("Query recall", "unknown, and may be lower: give --queries"))
     if gate.distance_ratio is not None:

@@ -82,9 +82,8 @@ class Diagnosis(Result):
         return "Nothing to repair." if self.findings else "No fault found."
 
     def __str__(self) -> str:
-        lines = [
-            f"{self.verdict()} {self.recall or 'Without distances, only structure was checked.'}"
-        ]
+        unmeasured = "Without distances, only structure was checked."
+        lines = [f"{self.verdict()} {unmeasured if self.recall is None else self.recall}"]
         return "\n".join(lines + [f"- {finding}" for finding in self.findings])
 
 

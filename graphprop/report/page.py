@@ -60,7 +60,7 @@ def _charts(results: Sequence[Result], recall: RecallResult | None) -> str:
         if (
             isinstance(result, (Diagnosis, Tuning))
             and result.setting
-            and result.recall
+            and result.recall is not None
             and not charts
         ):
             marked = result.recall.settings.get(result.setting)
