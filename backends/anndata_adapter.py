@@ -16,6 +16,7 @@ from graphprop.adapter import (
     Slots,
     as_count,
     comes_from,
+    matrix_with_edges,
     require,
 )
 
@@ -104,6 +105,9 @@ class AnndataAdapter(Adapter):
         offsets = np.arange(len(slots) + 1) * slots.shape[1]
         rows = values.ravel().astype(self.distances.dtype), slots.ravel(), offsets
         return type(self.distances)(rows, self.distances.shape)
+
+    def with_edges(self, starts: Slots, ends: Slots, lengths: Array) -> Any:
+        return matrix_with_edges(self.distances, starts, ends, lengths)
 
     def _components_used(self, points: Array, name: str) -> int | None:
         """No n_pcs should mean all, but old files leave it out. The stored distances tell."""

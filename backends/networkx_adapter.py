@@ -1,7 +1,7 @@
 """networkx: any of the four graph classes, read in place."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import chain
 from numbers import Real
 from pathlib import Path
@@ -25,6 +25,8 @@ from graphprop.adapter import (
 )
 
 CHANGED = "a node came or went since wrapping; wrap it again"
+
+Lengths = dict[tuple[Any, Any], float]
 
 
 class AdjacencyOracle(Oracle):
@@ -60,7 +62,7 @@ class NetworkxAdapter(Adapter):
     def __init__(self, source: Any, metric: Metric | None, *, attribute: str | None = None) -> None:
         self.source, self.attribute = source, attribute
         self.oracle = oracle = AdjacencyOracle(source)
-        self.ids = IdMap(oracle.nodes)
+        self.ids, self.directed = IdMap(oracle.nodes), source.is_directed()
 
     def stored_points(self) -> Array | None:
         attribute = self.attribute or "pos"
@@ -96,37 +98,44 @@ class NetworkxAdapter(Adapter):
         )
 
     def with_rows(self, slots: Slots, distances: Array) -> Any:
-        """Edges that stay keep their attributes. New ones get a weight if weights are lengths."""
-        old, nodes = self.source, self.oracle.nodes
-        new = require("networkx").create_empty_copy(old)
-        held, multiple, both_ways = (
-            dict(old.adjacency()),
-            old.is_multigraph(),
-            not old.is_directed(),
+        starts = np.repeat(np.arange(len(slots)), slots.shape[1])
+        edges = self._edges(starts, slots.ravel(), distances.ravel())
+        old, new = self.source, require("networkx").create_empty_copy(self.source)
+        keys = {"keys": True} if old.is_multigraph() else {}
+        new.add_edges_from(
+            (one, other, *rest)
+            for one, other, *rest in old.edges(data=True, **keys)
+            if (one, other) in edges
+            or one == other
+            or (not self.directed and (other, one) in edges)
         )
-        added: dict[tuple[Any, Any], float] = {}
-        weights_are_lengths = set()
+        return _add_edges(new, edges)
 
-        def kept() -> Iterator[tuple[Any, ...]]:
-            for node, row, lengths in zip(nodes, slots, distances, strict=True):
-                edges = held[node]
-                wanted = zip(map(nodes.__getitem__, row.tolist()), lengths.tolist(), strict=True)
-                for other, length in [(node, 0.0), *wanted] if node in edges else wanted:
-                    if other not in edges:
-                        if not (both_ways and (other, node) in added):
-                            added[node, other] = length
-                        continue
-                    for edge in edges[other].items() if multiple else [(edges[other],)]:
-                        if edge[-1] and isinstance(weight := edge[-1].get("weight"), Real):
-                            weights_are_lengths.add(math.isclose(weight, length, rel_tol=1e-3))
-                        yield node, other, *edge
+    def with_edges(self, starts: Slots, ends: Slots, lengths: Array) -> Any:
+        return _add_edges(self.source.copy(), self._edges(starts, ends, lengths))
 
-        new.add_edges_from(kept())
-        if weights_are_lengths == {True}:
-            new.add_weighted_edges_from((*ends, length) for ends, length in added.items())
-        else:
-            new.add_edges_from(added)
-        return new
+    def _edges(self, starts: Slots, ends: Slots, lengths: Array) -> Lengths:
+        nodes = (map(self.oracle.nodes.__getitem__, slots.tolist()) for slots in (starts, ends))
+        return dict(zip(zip(*nodes, strict=True), lengths.tolist(), strict=True))
 
     def save(self, source: Any, path: Path) -> None:
         require("networkx").write_graphml(source, path)
+
+
+def _add_edges(graph: Any, edges: Lengths) -> Any:
+    """Add those that it lacks, with a weight if the weights of the others are their lengths."""
+    held, multiple, directed = dict(graph.adjacency()), graph.is_multigraph(), graph.is_directed()
+    added: Lengths = {}
+    weights_are_lengths = set()
+    for (node, other), length in edges.items():
+        edge = held[node].get(other)
+        if edge is None and (directed or (other, node) not in added):
+            added[node, other] = length
+        for attributes in (edge.values() if multiple else [edge]) if edge else ():
+            if isinstance(weight := attributes.get("weight"), Real):
+                weights_are_lengths.add(math.isclose(weight, length, rel_tol=1e-3))
+    if weights_are_lengths == {True}:
+        graph.add_weighted_edges_from((*ends, length) for ends, length in added.items())
+    else:
+        graph.add_edges_from(added)
+    return graph

@@ -9,6 +9,7 @@ from .._typing import Array, Floats, Mask, Metric, Settings, Slots
 from .._validation import as_count, as_points, one_of, require
 from ..errors import InputError
 from .base import Adapter, Setting, comes_from, temporarily
+from .edges import matrix_with_edges
 from .files import first_bytes, require_intact
 from .ids import IdMap, latest_slots
 from .layers import Layers, checked_layer
@@ -36,6 +37,7 @@ __all__ = [
     "first_bytes",
     "latest_slots",
     "mapped_bytes",
+    "matrix_with_edges",
     "one_of",
     "require",
     "require_intact",

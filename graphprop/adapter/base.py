@@ -13,6 +13,7 @@ from .._core.oracle import Oracle
 from .._typing import Array, Floats, Mask, Metric, Settings, Slots
 from .._validation import as_count, as_number, is_sparse
 from ..errors import InputError
+from .edges import table_with_edges
 from .ids import IdMap
 from .layers import Layers, layer_of
 
@@ -88,6 +89,8 @@ class Adapter:
     k: int | None = None
     #: Stored neighbour lists. Without them, an index's neighbours are its search results.
     oracle: Oracle | None = None
+    #: False if the source holds each edge once, for both of its ends.
+    directed: bool = True
     #: The source's own value of each tunable setting.
     settings: Settings = MappingProxyType({})
     #: True if row i of the user's `points` belongs to slot i, rather than to id i.
@@ -141,6 +144,23 @@ class Adapter:
         By default, an array of ids.
         """
         return self.ids.of(slots)
+
+    def with_edges(self, starts: Slots, ends: Slots, lengths: Floats) -> Any:
+        """Return a copy of a source that has an `oracle`, with these edges as well as its own.
+
+        It may hold some of them already. By default, an array of ids padded with -1 or None.
+        """
+        assert self.oracle is not None
+        if self.rows_suffix != Adapter.rows_suffix:
+            raise InputError(
+                f"the rows differ in length, and the {self.name} backend can only replace them: "
+                "give k to say how many neighbours each should have"
+            )
+        table = table_with_edges(self.oracle, starts, ends)
+        ids = self.ids.of(table)
+        return np.where(
+            table >= 0, ids, np.array(None if ids.dtype == object else -1).astype(ids.dtype)
+        )
 
     def with_links(self, links: Array) -> Any:
         """Return a copy of the index with these bottom-layer links, padded with -1.

@@ -8,7 +8,7 @@ import numpy as np
 from .._core.oracle import Meter
 from .._core.sparse import check_structure
 from .._typing import Array, Floats, Mask
-from ..adapter import Adapter, ArrayOracle, IdMap, Oracle, Settings, Slots
+from ..adapter import Adapter, ArrayOracle, IdMap, Oracle, Settings, Slots, matrix_with_edges
 from ..adapter.ids import id_array
 from ..errors import InputError, InputTypeError
 
@@ -76,6 +76,9 @@ class SparseRows(StoredRows):
         data = (distances.ravel() if weighted else np.ones(slots.size)).astype(stored.dtype)
         offsets = np.arange(len(slots) + 1) * slots.shape[1]
         return type(self.source)(csr_array((data, slots.ravel(), offsets), self.source.shape))
+
+    def with_edges(self, starts: Slots, ends: Slots, lengths: Floats) -> Any:
+        return matrix_with_edges(self.source, starts, ends, lengths)
 
 
 class SearchCallable(Adapter):
