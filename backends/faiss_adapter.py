@@ -249,8 +249,14 @@ class FaissAdapter(Adapter):
         faiss.copy_array_to_vector(neighbors, hnsw.neighbors)
         return twin
 
+    def side_files(self) -> list[Path]:
+        inverted = _faiss().try_extract_index_ivf(self._outer)
+        lists = inverted and _faiss().downcast_InvertedLists(inverted.invlists)
+        return [Path(lists.filename)] if hasattr(lists, "filename") else []
+
     def save(self, source: Any, path: Path) -> None:
-        _faiss().write_index(source, str(path))
+        with path.open("wb") as file:  # given a name, faiss ignores a failure of the last flush
+            _faiss().write_index(source, _faiss().PyCallbackIOWriter(file.write))
 
 
 class _Owned:

@@ -177,4 +177,5 @@ class HnswlibAdapter(Adapter):
 
     def save(self, source: Any, path: Path) -> None:
         source.save_index(str(path))
-        hnswlib_layout.from_file(path)  # hnswlib ignores a failed write
+        if path.stat().st_size != source.index_file_size():  # hnswlib ignores a failed write
+            raise OSError("only part of the index was written; the disk may be full")

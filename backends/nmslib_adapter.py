@@ -81,6 +81,9 @@ class NmslibAdapter(Adapter):
         self.metric, self.points = METRICS[self._space], self.layout.records["vector"]
         self.ids = IdMap(self.layout.records["id"].astype(np.int64)).require_distinct()
 
+    def side_files(self) -> list[Path]:
+        return [Path(f"{self._path}.dat")]
+
     def _saved_copy(self) -> Path:
         """nmslib shows its links only in a file, which lasts as long as this adapter."""
         path = Path(tempfile.mkdtemp(prefix="graphprop-"), "index")

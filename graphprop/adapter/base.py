@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._core.oracle import Oracle
+from .._files import write_npy
 from .._typing import Array, Floats, Mask, Metric, Settings, Slots
 from .._validation import as_count, as_number, is_sparse
 from ..errors import InputError
@@ -180,11 +181,13 @@ class Adapter:
             with path.open("wb") as file:
                 save_npz(file, source)
         elif isinstance(source, np.ndarray):
-            with path.open("wb") as file:
-                ids = np.array(source.tolist()) if source.dtype == object else source
-                np.save(file, ids, allow_pickle=False)
+            write_npy(path, source)
         else:
             raise InputError(f"the {self.name} backend cannot save an index")
+
+    def side_files(self) -> Iterable[Path]:
+        """List the other files that a saved source needs, so that no command writes over one."""
+        return ()
 
     @classmethod
     def defines(cls, method: str) -> bool:
