@@ -94,9 +94,3 @@ def _copy_permissions(old: Path, new: Path) -> None:
             os.setxattr(new, ACCESS_LIST, os.getxattr(old, ACCESS_LIST))
     if stat.S_IMODE(new.stat().st_mode) != mode:  # a disk without modes may refuse any chmod
         new.chmod(mode)
-
-
-def refuse_to_overwrite(target: Path, *inputs: Path | None) -> None:
-    require_writable(target)
-    if target.exists() and any(path and path.exists() and target.samefile(path) for path in inputs):
-        raise InputError(f"{target} is an input; choose another name for the output")

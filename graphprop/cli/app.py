@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from .. import __version__, _progress
-from ..errors import InputError, InputTypeError, MissingLibraryError
+from ..errors import InputError, InputTypeError, MissingLibraryError, hide_passwords
 
 EXIT_FOR_VERDICT = {True: 0, False: 1, None: 3}
 EXIT_BAD_INPUT = 2
@@ -50,6 +50,29 @@ def progress_bar() -> Iterator[None]:
             _progress.listener.reset(token)
 
 
+@contextmanager
+def _reporting_errors(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except click.exceptions.Exit:
+        raise
+    except click.ClickException as error:
+        if (hidden := hide_passwords(error.format_message())) != error.format_message():
+            raise click.UsageError(hidden, getattr(error, "ctx", None)) from None
+        raise
+    except KeyboardInterrupt:
+        ctx.exit(EXIT_INTERRUPTED)
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename is None:
+            text = f"Error: {error.strerror or error}"
+        elif isinstance(error, (InputError, InputTypeError, MissingLibraryError, OSError)):
+            text = f"Error: {error}"
+        else:
+            text = traceback.format_exc().rstrip()
+        click.echo(hide_passwords(text), err=True)
+        ctx.exit(EXIT_BAD_INPUT)
+
+
 class Commands(click.Group):
     """Keeps exit code 1 for a failed gate, where click and Python would use it for any error."""
 
@@ -63,18 +86,13 @@ class Commands(click.Group):
         command: click.Command = getattr(module, cmd_name)
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _reporting_errors(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _reporting_errors(ctx):
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit):
-            raise
-        except KeyboardInterrupt:
-            ctx.exit(EXIT_INTERRUPTED)
-        except (InputError, InputTypeError, MissingLibraryError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
-        except Exception:
-            traceback.print_exc()
-        ctx.exit(EXIT_BAD_INPUT)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

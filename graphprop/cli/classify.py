@@ -1,35 +1,35 @@
 """`graphprop fit` and `graphprop predict`."""
 
-import csv
-import io
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import click
 import numpy as np
 
 from .. import formats
 from .._core.space import METRICS
-from .._files import atomic_path, refuse_to_overwrite
 from .._typing import Array
 from .._validation import as_points, column_names, require_finite, require_same_order
 from ..classify import distribute, saving
 from ..classify.fitted import request_of
 from ..classify.model import DEFAULTS, STRATEGIES
 from ..errors import InputError
+from ..formats.labels import share_correct
+from ..formats.writing import Predictions, require_format, write_predictions
 from ..graph import as_graph
 from . import options
 from .app import progress_bar
+from .outputs import OUTPUT, WritingCommand, echo_written, protect, refuse_other_format
 
 effort_option = click.option(
     "--effort", type=float, help="More agrees better with exact k-NN; less is faster. [default: 1]"
 )
 
 
-@click.command(short_help="Fit a classifier, and save it.")
+@click.command(cls=WritingCommand, short_help="Fit a classifier, and save it.")
 @click.argument("source", type=options.FILE)
 @click.argument("labels", type=options.FILE)
-@click.option("-o", "--output", type=options.FILE, required=True, help="The model file to write.")
+@click.option("-o", "--output", type=OUTPUT, required=True, help="The model file to write.")
 @click.option("--index", is_flag=True, help="SOURCE is a saved index or graph, to reuse as it is.")
 @click.option("--points", type=options.FILE, help="With --index: its vectors, if it stores none.")
 @options.key_option("--key", "SOURCE")
@@ -61,7 +61,7 @@ def fit(
     """Fit a classifier to the vectors in SOURCE. Row i of LABELS belongs to row or id i."""
     from ..classify.fitting import Fitter  # which predict need not load
 
-    refuse_to_overwrite(output, source, labels, points)
+    refuse_other_format(output, "a model")
     chosen = {name: value for name, value in given.items() if value is not None}
     params, rng = {**DEFAULTS, **chosen, "random_state": seed}, np.random.default_rng(seed)
     with progress_bar():
@@ -69,6 +69,7 @@ def fit(
             keys: dict[str, Any] = {"points_key": points_key} | ({"key": key} if key else {})
             with options.warnings_as_notes():
                 graph = as_graph(source, points, metric=given["metric"], **keys)
+            protect(graph.adapter.side_files())
             params["metric"], y = graph.metric, _read_labels(labels, labels_key, graph.ids.size)
             fitted = Fitter(params, rng, _require_classes).to_graph(graph, y, None)
         else:
@@ -81,17 +82,15 @@ def fit(
             fitter = Fitter(params, rng, _require_classes)
             fitted = fitter.to_points(X, table, y, column_names(X), None)
     saving.save(output, params, fitted)
-    click.echo(
-        f"Wrote {output} ({output.stat().st_size / 1e6:,.1f} MB): "
-        f"{fitted.n_features} columns, {len(fitted.classes)} classes."
-    )
+    contents = f"{fitted.n_features} columns, {len(fitted.classes)} classes"
+    echo_written(output, f" ({output.stat().st_size / 1e6:,.1f} MB): {contents}")
 
 
-@click.command()
+@click.command(cls=WritingCommand)
 @click.argument("model", type=options.FILE)
 @click.argument("queries", type=options.FILE)
 @click.option(
-    "-o", "--output", type=options.FILE, help="A .npy or CSV file, in place of the screen."
+    "-o", "--output", type=OUTPUT, help="A .npy, .csv, .tsv, .txt or .parquet file to write."
 )
 @click.option("--proba", is_flag=True, help="Give each class's share of the vote.")
 @click.option("--labels", type=options.FILE, help="The true labels: also report the accuracy.")
@@ -115,14 +114,17 @@ def predict(
     as_json: bool,
 ) -> None:
     """Print the class of each vector in QUERIES, one a line."""
-    if output is not None:
-        refuse_to_overwrite(output, model, queries, labels)
     params, classifier = saving.load(model, mmap, None)
+    classes = formats.plain_labels(classifier.classes)
+    if output is not None:
+        require_format(output, classes)
     given = {} if effort is None else {"effort": effort}
     request = request_of(params | given, classifier.metric)
     X = _dense(options.read_queries(queries, queries_key), queries)
     require_same_order(classifier.columns, X)
-    truth = None if labels is None else _read_labels(labels, labels_key, len(X))
+    truth = None if labels is None else _read_labels(labels, labels_key, len(X), classes)
+    if truth is not None and len(truth) != len(X):
+        raise InputError(f"there are {len(truth)} labels for {len(X)} queries")
     if scheduler is None:
         votes = classifier.vote(classifier.queries(X), request, proba)
     else:
@@ -130,64 +132,35 @@ def predict(
         lazy = distribute.map_over_chunks(classifier, options.as_dask_array(X), request, proba)
         votes = np.asarray(lazy)
     shares = votes if proba else None
-    found = classifier.classes[votes.argmax(axis=1)] if proba else votes
-    accuracy = None if truth is None else _accuracy(found, truth)
+    found = classes[votes.argmax(axis=1)] if proba else formats.plain_labels(votes)
+    accuracy = None if truth is None else share_correct(found, truth, classes)
 
+    predictions = Predictions(classes, votes if proba else found)
     if output is not None:
-        with atomic_path(output) as draft:
-            if output.suffix.lower() == ".npy":
-                with draft.open("wb") as binary:
-                    array = np.array(found.tolist()) if shares is None else shares
-                    np.save(binary, array, allow_pickle=False)
-            else:
-                with draft.open("w", newline="", encoding="utf-8") as text:
-                    _write_csv(text, found, shares, classifier.classes)
+        write_predictions(output, predictions)
     if as_json:
-        report = {"classes": classifier.classes, "labels": found, "probabilities": shares}
+        report = {"classes": classes, "labels": found, "probabilities": shares}
         options.echo_json({**report, "accuracy": accuracy})
     elif output is None:
-        _write_csv(screen := io.StringIO(), found, shares, classifier.classes)
-        click.echo(screen.getvalue(), nl=False)
+        click.echo(predictions.text(), nl=False, color=True)  # or click would edit the labels
     if accuracy is not None and not as_json:
         click.echo(f"Accuracy {accuracy:.4f} on {len(found):,} queries.", err=True)
 
 
-def _read_labels(path: Path, key: str | None, count: int) -> Array:
-    labels = formats.read_labels(path, key, count=count, option="--labels-key")
+def _read_labels(path: Path, key: str | None, count: int, classes: Array | None = None) -> Array:
+    labels = formats.read_labels(path, key, count=count, classes=classes, option="--labels-key")
     if labels.shape[1:] not in ((), (1,)) or not labels.ndim:
         raise InputError(f"{path} must hold one label a row, but has shape {labels.shape}")
+    if labels.dtype.kind not in "biufU" or (labels != labels).any():
+        raise InputError(f"the labels of {path} must be all numbers or all text, with none missing")
     return labels.ravel()
 
 
 def _require_classes(labels: Array) -> None:
     if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == labels.round())).all():
-        raise InputError("the labels are continuous or missing; classes are whole numbers or text")
-    if labels.dtype.kind not in "biufUS":
-        raise InputError("the labels must be all numbers or all text, with none missing")
-
-
-def _accuracy(found: Array, truth: Array) -> float:
-    if len(truth) != len(found):
-        raise InputError(f"there are {len(truth)} labels for {len(found)} queries")
-    if isinstance(found.tolist()[0], str) != (truth.dtype.kind in "UO"):
-        raise InputError("one of the model's classes and --labels is text, and the other is not")
-    return float(np.mean(found == truth))
+        raise InputError("the labels are continuous; classes are whole numbers or text")
 
 
 def _dense(vectors: Any, path: Path) -> Array:
     """Load a store's array. One that is already an array keeps its column names."""
     return vectors if isinstance(vectors, np.ndarray) else as_points(vectors, str(path))
-
-
-def _as_text(label: Any) -> Any:
-    """Keep a spreadsheet from running a label as a formula."""
-    risky = isinstance(label, str) and label.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{label}" if risky else label
-
-
-def _write_csv(file: TextIO, found: Array, shares: Array | None, classes: Array) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    if shares is None:
-        writer.writerows([_as_text(label)] for label in found.tolist())
-    else:
-        writer.writerows([list(map(_as_text, classes.tolist())), *shares.tolist()])

@@ -12,7 +12,14 @@ from ..errors import InputError
 from ..graph import Graph
 from . import options
 from .app import EXIT_FOR_VERDICT, progress_bar
-from .outputs import OUTPUT, WritingCommand, html_option, write_report
+from .outputs import (
+    OUTPUT,
+    WritingCommand,
+    echo_written,
+    html_option,
+    refuse_other_format,
+    write_report,
+)
 
 
 def _wrapped(text: str, indent: str = "") -> str:
@@ -112,7 +119,9 @@ def repair(
 ) -> None:
     """Write a mended copy of SOURCE, which is never overwritten."""
     suffix = graph.adapter.rows_suffix
-    if not graph.is_index and output.suffix.lower() != suffix:
+    if graph.is_index:
+        refuse_other_format(output, f"an index of {graph.backend}")
+    elif output.suffix.lower() != suffix:
         raise InputError(
             f"a mended {graph.backend} graph is written as {suffix}: name the output so"
         )
@@ -126,4 +135,5 @@ def repair(
     if as_json:
         options.echo_json(mended)
     else:
-        click.echo(f"{_wrapped(str(mended))}\nWrote {output}.")
+        click.echo(_wrapped(str(mended)))
+        echo_written(output)

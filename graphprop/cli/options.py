@@ -13,12 +13,13 @@ import click
 from .. import formats
 from .._core.space import METRICS
 from .._validation import is_sparse, require
-from ..errors import InputError
+from ..errors import InputError, hide_passwords
 from ..graph import Graph, as_graph
 from ..graph.cluster import SharedFileChunks
 from ..graph.points import is_on_disk
 from ..graph.spaces import metric_name
 from ..results import plain
+from .outputs import protect
 
 FILE = click.Path(path_type=Path)
 SECONDS_TO_CONNECT = 10
@@ -105,6 +106,7 @@ def graph_argument(command: Command) -> Command:
             metric = metric or formats.recorded_metric(points)
         with warnings_as_notes():
             graph = as_graph(source, vectors, points_key=points_key, metric=metric, **options)
+        protect(graph.adapter.side_files())
         if points and "queries" in rest and rest["queries"] is None and graph.adapter.searchable:
             rest["queries"] = formats.recorded_queries(points)
         command(graph, **rest)
@@ -114,6 +116,8 @@ def graph_argument(command: Command) -> Command:
 
 def connect(address: str) -> None:
     """Make a cluster Dask's default until the command ends."""
+    if hide_passwords(address) != address:  # Dask would quote pieces of it in its errors
+        raise InputError(f"the address of a Dask scheduler takes no password: {address}")
     distributed = require("distributed", "dask[array,distributed]")
     try:
         client = distributed.Client(address, timeout=SECONDS_TO_CONNECT)
@@ -143,7 +147,7 @@ def warnings_as_notes() -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
         yield
     for warning in caught:
-        click.echo(f"Note: {warning.message}", err=True)
+        click.echo(hide_passwords(f"Note: {warning.message}"), err=True)
 
 
 def graph_summary(graph: Graph) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from .reading import (
     is_data_file,
+    plain_labels,
     read_labels,
     read_neighbors,
     read_vectors,
@@ -11,6 +12,7 @@ from .reading import (
 
 __all__ = [
     "is_data_file",
+    "plain_labels",
     "read_labels",
     "read_neighbors",
     "read_vectors",

@@ -25,6 +25,8 @@ class NamedColumns(np.ndarray):
 def pick(table: Table, request: Request) -> Array:
     """Return the columns that the request names, or else the only ones that it can mean."""
     names = _guess(table, request) if request.key is None else named(list(table), request)
+    for name in names:
+        _refuse_lists(table[name], name, request)
     if request.role == "labels":
         if len(names) != 1 or table[names[0]].ndim != 1:
             raise request.error(f"has {listing(names)}: pick one column with {request.option}")
@@ -67,6 +69,22 @@ def named(names: list[str], request: Request) -> list[str]:
     if not picked:
         raise request.error(f"has no columns in {request.key!r}; it has {listing(names)}")
     return picked
+
+
+def _refuse_lists(column: Array, name: str, request: Request) -> None:
+    """Lists of numbers have become 2-D columns by now, so any that are left hold something else."""
+    if column.dtype != object:
+        return
+    cell = next((one for one in column if isinstance(one, np.ndarray) and one.size), None)
+    if cell is not None:
+        advice = {
+            "neighbors": "replace each id with the number of its row among the points, from 0",
+            "labels": f"pick a column with one label a row with {request.option}",
+        }.get(request.role, f"pick a column of numbers with {request.option}")
+        kind = "text" if isinstance(cell[0], (str, bytes)) else "values that are not numbers"
+        raise request.error(
+            f"has lists of {kind}, such as {str(cell[0])!r:.40}, in column {name!r}: {advice}"
+        )
 
 
 def _refuse_gaps(column: Array, name: str, request: Request) -> None:
@@ -121,6 +139,8 @@ def _is_whole(column: Array) -> bool:
 def _may_be_no_coordinate(name: str, names: list[str], table: Table, request: Request) -> bool:
     column = table[name]
     if column.dtype.kind not in "biuf":
+        if request.role == "neighbors":
+            _refuse_lists(column, name, request)
         return not any(is_number(str(cell)) for cell in column[:100])  # else it is a bad cell
     if len(names) == 1:
         return False

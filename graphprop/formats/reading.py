@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -75,16 +76,30 @@ def read_neighbors(name: Name, key: str | None = None, *, option: str = "key") -
 
 
 def read_labels(
-    name: Name, key: str | None = None, *, count: int | None = None, option: str = "key"
+    name: Name,
+    key: str | None = None,
+    *,
+    count: int | None = None,
+    classes: Array | None = None,
+    option: str = "key",
 ) -> Array:
-    """Return a file's labels. `count`, the number expected, tells a header from a text label."""
-    request = _request(name, "labels", key, option, count)
+    """Return a file's labels.
+
+    `count`, the number expected, and `classes`, those known already, tell a header from a label.
+    """
+    known = tuple(classes.tolist()) if classes is not None and classes.dtype.kind == "U" else ()
+    request = replace(_request(name, "labels", key, option), count=count, classes=known)
     with _reading(request.path):
         labels = _reader(request, ARRAY_READERS)(request)
         if is_sparse(labels):
             raise request.error("holds a sparse matrix, not labels")
-        labels = np.asarray(labels[...])
-    return np.array(labels.tolist()) if labels.dtype.kind in "OT" else labels
+        return plain_labels(np.asarray(labels[...]))
+
+
+def plain_labels(labels: Array) -> Array:
+    """Turn Python objects into numbers or text, and bytes into text."""
+    typed = np.array(labels.tolist()) if labels.dtype.kind in "OT" else labels
+    return np.char.decode(typed, "utf-8") if typed.dtype.kind == "S" else typed
 
 
 def recorded_metric(name: Name) -> str | None:
@@ -107,14 +122,12 @@ def _benchmark_distance(name: Name) -> str | None:
         return stores.benchmark_distance(path)
 
 
-def _request(
-    name: Name, role: Role, key: str | None, option: str, count: int | None = None
-) -> Request:
+def _request(name: Name, role: Role, key: str | None, option: str) -> Request:
     if key is not None and not isinstance(key, str):
         raise InputTypeError(f"{option} must be text, got {key!r}")
     path = Path(name)
-    is_store = path.suffix.lower() == ".zarr" and path.is_dir()
-    return Request(path if is_store else existing_file(path), role, key, option, count)
+    is_store = path.suffix.lower() == ".zarr" and os.path.isdir(path)
+    return Request(path if is_store else existing_file(path), role, key, option)
 
 
 def _reader(

@@ -28,6 +28,8 @@ class Request:
     option: str
     #: For labels, how many there should be, if that is known.
     count: int | None = None
+    #: For labels, the classes of the model that they are for, if those are text.
+    classes: tuple[str, ...] = ()
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path} {problem}")

@@ -2,17 +2,16 @@
 
 import csv
 import re
-import unicodedata
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
+from itertools import islice, tee
 
 import numpy as np
 
 from .._typing import Array
 from .._validation import require
-from . import columns
+from . import columns, labels
 from .columns import LABEL_NAME, is_number
 from .request import Request
 
@@ -67,6 +66,15 @@ def read_table(request: Request) -> columns.Table:
     return table
 
 
+def _records(lines: Iterable[str]) -> Iterator[str]:
+    """Yield each record on one line, though a quoted cell of it may span several."""
+    lines, ahead = tee(lines)
+    reader, done = csv.reader(ahead, skipinitialspace=True), 0
+    for _ in reader:
+        yield " ".join(line.rstrip("\n") for line in islice(lines, reader.line_num - done))
+        done = reader.line_num
+
+
 def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = line.strip()
@@ -83,10 +91,10 @@ def _is_value(cell: str) -> bool:
 
 def _layout(request: Request) -> Layout:
     with request.path.open(encoding=ENCODING) as file:
-        head = dict(enumerate(islice(file, HEAD_LINES)))
+        head = dict(enumerate(islice(_records(file), HEAD_LINES)))
     if any("\0" in line for line in head.values()):
         raise UnicodeError
-    lines = {at: line for at, line in head.items() if line.strip("".join(SEPARATORS) + "\n")}
+    lines = {at: line for at, line in head.items() if line.strip("".join(SEPARATORS))}
     while lines and re.match(r"#( |$)|sep=.$", lines[min(lines)]):
         del lines[min(lines)]
     if not lines:
@@ -102,7 +110,8 @@ def _layout(request: Request) -> Layout:
             break
         del rows[min(rows)]
     (start, first), *rest = rows.items()
-    if not _is_header(first, [row for _, row in rest], request):
+    body = [row for _, row in rest]
+    if not _is_header(first, body, separator, request) or _is_label(first, separator, request):
         if len(first) != width:
             raise request.error(f"has {len(first)} values on line {start + 1}, and {width} below")
         return Layout(separator, start, [str(place + 1) for place in range(width)])
@@ -120,7 +129,22 @@ def _separator(lines: list[str], request: Request) -> str:
     return "\t" if request.path.suffix.lower() == ".tsv" else ","
 
 
-def _is_header(first: list[str], body: list[list[str]], request: Request) -> bool:
+def _is_label(first: list[str], separator: str, request: Request) -> bool:
+    """A class may look like a header. It is none if it is known, or comes again further down."""
+    if request.role != "labels" or len(first) != 1 or _is_value(first[0]):
+        return False
+    cells = [labels.from_cell(row[0]) for row in _every_row(separator, request)]
+    known = cells[0] in map(str.strip, request.classes)
+    return len(cells) == request.count and (known or cells.count(cells[0]) > 1)
+
+
+def _every_row(separator: str, request: Request) -> list[list[str]]:
+    with request.path.open(encoding=ENCODING, newline="") as file:
+        rows = csv.reader(file, delimiter=separator, skipinitialspace=True)
+        return [row for row in rows if "".join(row).strip()]
+
+
+def _is_header(first: list[str], body: list[list[str]], separator: str, request: Request) -> bool:
     # pandas names columns 0, 1, 2 and so on, after an unnamed index.
     counts_up = first[not first[0] :] == [str(i) for i in range(len(first) - (not first[0]))]
     if counts_up and (not first[0] or len(first) > 1):
@@ -143,17 +167,16 @@ def _is_header(first: list[str], body: list[list[str]], request: Request) -> boo
         return False
     if any(LABEL_NAME.fullmatch(cell) or cell in ("y", request.key) for cell in first):
         return True
-    with request.path.open(encoding=ENCODING) as file:
-        return sum(bool(line.strip()) for line in file) - 1 == request.count
+    return len(_every_row(separator, request)) - 1 == request.count
 
 
 def _parsed(cells: Array, name: str, layout: Layout, request: Request) -> Array:
     """Read what pandas left as text: bracketed vectors, decimal commas and labels."""
     if cells.dtype != object or not all(isinstance(cell, str) for cell in cells):
         return cells
-    texts = [cell.strip() for cell in cells]
     if request.role == "labels":
-        return _labels(texts)
+        return labels.from_cells(cells, request.classes)
+    texts = [cell.strip() for cell in cells]
     if all(text.startswith("[") and text.endswith("]") for text in texts):
         try:
             return np.array([text[1:-1].replace(",", " ").split() for text in texts], np.float64)
@@ -172,16 +195,3 @@ def _parsed(cells: Array, name: str, layout: Layout, request: Request) -> Array:
         return np.array(texts, np.float64)
     except ValueError:
         return cells
-
-
-def _labels(texts: list[str]) -> Array:
-    """Labels are integers only if that keeps them apart, as "01" and "1" would not be."""
-    labels: Any = np.array([unicodedata.normalize("NFC", text) for text in texts])
-    try:
-        numbers = labels.astype(np.float64)
-    except ValueError:
-        return np.asarray(labels)
-    whole = (numbers == numbers.round()).all() and np.abs(numbers).max() < 2**53
-    if whole and len(np.unique(numbers)) == len(np.unique(labels)):
-        return np.asarray(numbers, np.int64)
-    return np.asarray(labels if whole else numbers)
