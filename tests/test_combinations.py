@@ -11,7 +11,7 @@ from sklearn.neighbors import kneighbors_graph
 import graphprop as gp
 from graphprop.cli import main
 from graphprop.mend import neighbors
-from reference import damaged, distances, hnswlib_index, knn, normal, row_recalls
+from reference import damaged, distances, hnswlib_index, normal, row_recalls
 
 POINTS = normal(0, 400, 6)
 POINTS[:3] = 0
@@ -72,7 +72,7 @@ def test_the_repair_command_writes_what_it_can_read_again(tmp_path, monkeypatch)
         ):
             result = CliRunner().invoke(main, f"{line} --points x.npy -k 5".split())
             assert result.exit_code == 0, result.output
-    assert np.array_equal(np.load("new.npy"), knn(POINTS, 5))
+    assert row_recalls(POINTS, np.load("new.npy"), 5).min() == 1
 
 
 def test_the_same_columns_in_another_order_are_refused(tmp_path, monkeypatch):

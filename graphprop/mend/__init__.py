@@ -1,5 +1,6 @@
 """Mends graphs and indexes, always in a copy."""
 
-from .mending import Repair, repair
+from .mending import repair
+from .result import Repair
 
 __all__ = ["Repair", "repair"]

@@ -1,5 +1,7 @@
 """Relinks an HNSW index's bottom layer: out of duplicate groups, and into every live point."""
 
+from itertools import groupby
+
 import numpy as np
 
 from .._core.paths import reversed_links, spanning_tree
@@ -13,9 +15,15 @@ from ..graph import Graph
 from ..graph.links import layer_matrix
 from ..health.structure import Structure
 
+# Fewer copies than this leave room in the narrowest usual beam, which is 10.
 SMALLEST_CROWD = 8
+# Points near an unreached one, among which some should have room for a link to it.
 CANDIDATES = 32
+# A search that passes near a point may miss any one link to it.
 IN_LINKS = 3
+# No search is wide enough to use more ways out of one group.
+MOST_AROUND = 4096
+# Scores that a walk computes for each point that it returns, roughly.
 SCORES_A_CANDIDATE = 30
 
 
@@ -34,11 +42,27 @@ class Relinker:
         self.links[np.arange(width) < self.counts[:, None]] = entries
         self.crowded = structure.copies >= SMALLEST_CROWD
 
-    def relink(self) -> Array:
-        if self.crowded.any() and (self.live & ~self.crowded).any():
+    def thoroughly(self) -> Array:
+        """Lead searches out of copies and dead ends, and into every point by several links."""
+        if self.crowded.any():
             self._open_crowds()
         self._open_dead_ends()
-        self._reach_everything()
+        self._reach_everything(IN_LINKS)
+        return self.links
+
+    def sparingly(self) -> Array:
+        """Add one link to each part that no search reaches, from a point near it."""
+        if len(self.structure.unreachable):
+            self._reach_everything(1)
+        return self.links
+
+    def by_one_link(self, rank: int) -> Array:
+        """Join those parts to one another, and to the rest by one link that few searches see.
+
+        It leaves the point that is `rank` places from the least linked to.
+        """
+        if len(self.structure.unreachable):
+            self._reach_everything(1, rank)
         return self.links
 
     def _nearest(self, slots: Slots, k: int, among: Mask, space: Space | None = None) -> Slots:
@@ -73,27 +97,38 @@ class Relinker:
         A copy also hides other links from the points around it, which therefore get theirs back.
         """
         width, ordinary = self.links.shape[1], self.live & ~self.crowded
-        groups = self.structure.duplicate_groups(SMALLEST_CROWD)
-        beside = np.flatnonzero(
-            ordinary & (self.crowded[self.links] & (self.links >= 0)).any(axis=1)
-        )
-        spare = max(width - 2, 1)
-        for group in groups:
-            wanted = min(len(group) * spare, int(ordinary.sum()), 4096)
-            around = self._nearest(group[:1], wanted, ordinary)[0]
-            for place, copy in enumerate(group.tolist()):
-                self.links[copy], self.counts[copy] = -1, 0
-                ring = group[[(place + 1) % len(group), (2 * place + 2) % len(group)]].tolist()
-                outwards = around[(place + len(group) * np.arange(spare)) % len(around)]
-                self._fill(copy, ring + outwards.tolist())
-            beside = np.union1d(beside, around[:IN_LINKS].clip(min=around[0]))
-        near = self._nearest(beside, max(width * 3 // 4, 1), ordinary).tolist()
-        for vertex, row in zip(beside.tolist(), near, strict=True):
+        groups, distinct = self.structure.duplicate_groups(SMALLEST_CROWD), ordinary.copy()
+        distinct[[group[0] for group in groups]] = True
+        if distinct.sum() < 2:
+            return
+        beside = ordinary & (self.crowded[self.links] & (self.links >= 0)).any(axis=1)
+        most = min(int(distinct.sum()) - 1, MOST_AROUND)
+        for size, alike in groupby(groups, len):
+            same_size = list(alike)
+            firsts = np.array([group[0] for group in same_size])
+            arounds = self._nearest(firsts, min(size * width, most), distinct)
+            for group, around in zip(same_size, arounds, strict=True):
+                self._lead_outwards(group, around[(around >= 0) & (around != group[0])])
+            beside[arounds[:, :IN_LINKS]] = True
+        vertices = np.flatnonzero(beside & ordinary)
+        near = self._nearest(vertices, max(width * 3 // 4, 1), ordinary).tolist()
+        for vertex, row in zip(vertices.tolist(), near, strict=True):
             self._fill(vertex, row)
-        for vertex, row in zip(beside.tolist(), near, strict=True):
+        for vertex, row in zip(vertices.tolist(), near, strict=True):
             for other in row:
                 if other >= 0 and self.counts[other] < width - 1:
                     self._fill(other, [vertex])
+
+    def _lead_outwards(self, group: Slots, around: Slots) -> None:
+        """Each copy keeps its links out of the group, two within it, and a share of `around`."""
+        group_of, size, steps = self.structure.group_of, len(group), np.arange(self.links.shape[1])
+        for place, copy in enumerate(group.tolist()):
+            held = self.links[copy, : self.counts[copy]]
+            held = held[group_of[held] != group_of[copy]].tolist()
+            self.links[copy], self.counts[copy] = -1, 0
+            ring = group[[(place + 1) % size, (2 * place + 2) % size]].tolist()
+            outwards = around[(place + size * steps) % len(around)].tolist()
+            self._fill(copy, held + ring + outwards)
 
     def _open_dead_ends(self) -> None:
         """Give a way out to every part of the layer in which a descent could be stranded."""
@@ -114,7 +149,7 @@ class Relinker:
             self.counts[vertex] = min(self.counts[vertex], self.links.shape[1] - 1)
             self._fill(vertex, [int(target) if target >= 0 else self.entry])
 
-    def _reach_everything(self) -> None:
+    def _reach_everything(self, in_links: int, only_from: int | None = None) -> None:
         """Link each unreached point from reached ones near it, keeping a spanning tree intact."""
         parents = spanning_tree([Layer(self.size, self.links)], self.entry)
         reached, parents[self.entry] = parents >= 0, -1
@@ -124,14 +159,22 @@ class Relinker:
         if isinstance(space, DenseSpace) and space.metric == "inner_product":
             # Everything is nearest to the same few long vectors, whose rows are full.
             space = DenseSpace(space.points, "euclidean", space.rows)
-        near = self._nearest(lost, CANDIDATES, self.live, space)
-        apart = ~(reached[near] & (near >= 0)).any(axis=1)
-        near[apart, -IN_LINKS:] = self._nearest(lost[apart], IN_LINKS, reached, space)
-        # A vertex reached last has no children, so any of its links may be given up.
-        fallback = int(np.flatnonzero(reached & ~np.isin(np.arange(self.size), parents))[0])
+        if only_from is not None:
+            near = self._nearest(lost, CANDIDATES, self.live & ~reached, space)
+        else:
+            near = self._nearest(lost, CANDIDATES, self.live, space)
+            apart = ~(reached[near] & (near >= 0)).any(axis=1)
+            near[apart, -IN_LINKS:] = self._nearest(lost[apart], IN_LINKS, reached, space)
+        # A leaf of the tree has no children, so any of its links may be given up.
+        is_full = self.counts == self.links.shape[1]
+        free = np.flatnonzero(reached & ~(is_full & np.isin(np.arange(self.size), parents)))
+        free = free[np.lexsort((self.structure.in_degrees[free], is_full[free]))]
+        fallback = int(free[(only_from or 0) % len(free)])
         for vertex, row in zip(lost.tolist(), near, strict=True):
+            if reached[vertex] and in_links == 1:
+                continue
             donors = row[(row >= 0) & reached[row]]
-            roomy = donors[self.counts[donors] < self.links.shape[1]][:IN_LINKS].tolist()
+            roomy = donors[self.counts[donors] < self.links.shape[1]][:in_links].tolist()
             for donor in roomy:
                 self._fill(donor, [vertex])
             if reached[vertex]:

@@ -1,5 +1,7 @@
 """Raises a k-NN graph's recall: by local witness search, then by scanning what is left."""
 
+import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,57 +9,91 @@ import numpy as np
 from .._coding import MOST_DOUBT, choose_coding
 from .._core.codes import assign
 from .._core.oracle import flatten_rows
+from .._core.ranking import outsiders
 from .._core.refine import Refiner
 from .._core.space import DenseSpace
 from .._progress import report
 from .._typing import Floats, Slots
-from ..adapter import Layer
+from ..adapter import ArrayOracle, Layer, Oracle
 from ..audit.trial import Trial
 from ..exact.costs import distance_nanoseconds, scan_nanoseconds
 from ..exact.frame import spread
+from ..graph import Graph
 from ..graph.links import both_ways, layer_matrix
+from ..graph.sources import StoredRows
 from ..graph.spaces import walkable
 
 VERTICES_AT_ONCE = 512
 # Scores that a walk computes for each vertex that it expands, roughly.
 SCORES_AN_EXPANSION = 12
+# A pass that leaves this share of the misses is not worth repeating at twice the cost.
+STALLED = 0.7
 
 
 class RowMender:
-    """Holds every slot's k best neighbours so far. Deleted slots' rows stay empty."""
+    """Holds every slot's k best neighbours so far. Deleted slots' rows stay empty.
 
-    def __init__(self, trial: Trial, target: float, rng: np.random.Generator) -> None:
-        self.trial, self.reader, self.target, self.rng = trial, trial.reader, target, rng
-        self.graph, self.space, self.k = (
-            self.reader.graph,
-            walkable(self.reader.space),
-            self.reader.k,
-        )
+    An entry gives way only to a strictly closer point, so no row loses a true neighbour.
+    """
+
+    def __init__(self, guide: Trial, target: float, rng: np.random.Generator) -> None:
+        #: The sample that steers the work, and so cannot vouch for it.
+        self.guide = guide
+        self.reader, self.target, self.rng = copy.copy(guide.reader), target, rng
+        self.graph, self.k = self.reader.graph, self.reader.k
+        self.space = self.reader.space = walkable(guide.reader.space)
         self.order, self.scan_cost = self.reader.scanner.plan_for_all(self.k)
-        if self.space is not self.reader.space:  # chunks are scanned as fast as what they hold
+        if self.space is not guide.reader.space:  # chunks are scanned as fast as what they hold
             self.scan_cost = scan_nanoseconds(self.space, len(self.graph))
         self.slots: Slots = np.full((self.space.size, self.k), -1)
         self.distances: Floats = np.full(self.slots.shape, np.inf)
         self.coded: dict[str, Any] = {}
+        self.exact = False
 
-    def mend(self) -> tuple[Slots, Floats]:
-        scan_cost, recall = self.scan_cost, 0.0
+    def drafts(self) -> Iterator[Graph]:
+        """Improve the rows, and yield them whenever they look good enough. The last are exact."""
         # One wide pass costs less than two narrow ones: 4 k for two nines.
         nines = -np.log10(max(1 - self.target, 1e-3))
         beam = max(round(self.k * nines**2), self.k + 8)
-        worth_walking = self.target < 1 and self._walk_cost(beam, True) < scan_cost / 2
-        if worth_walking and (layers := self.graph.layers) is not None:
+        worth_walking = self.target < 1 and self._walk_cost(beam, True) < self.scan_cost / 2
+        if worth_walking and self.graph.layers is not None:
             self._encode()
-            links = layers.layers[0]
-            while self._walk_cost(beam, bool(self.coded)) < scan_cost / 2:
-                self._walk(links, beam)
-                earlier, (recall, reached) = recall, self._recall()
-                if reached:
-                    return self._completed()
-                if 1 - recall > 0.7 * (1 - earlier):  # what is left is hidden from local search
-                    break
-                links, beam = Layer(self.space.size, self.slots), 2 * beam
-        return self._scan_enough(recall)
+            self._read_rows()
+            yield from self._walk_until_stalled(self.graph.layers.layers[0], beam)
+            yield from self._scan_suspects()
+        else:
+            self._read_rows()
+            known = self.reader.slots(self.guide.subjects)
+            self._offer(known, *self.guide.truth.of(self.guide.subjects))
+            self._scan(self.order[~np.isin(self.order, known)])
+        self.exact = True
+        yield self._draft()
+
+    def _draft(self) -> Graph:
+        return with_stored_rows(self.graph, self.slots, ArrayOracle(self.slots), self.k)
+
+    def _walk_until_stalled(self, links: Layer, beam: int) -> Iterator[Graph]:
+        missing = 1.0
+        while self._walk_cost(beam, bool(self.coded)) < self.scan_cost / 2:
+            self._walk(links, beam)
+            self._scan(self.order[self.slots[self.order, -1] < 0])
+            recall = self.guide.measure(draft := self._draft()).result
+            if recall.passed:
+                yield draft
+            earlier, missing = missing, 1 - recall.value
+            if missing >= STALLED * earlier:  # what is left is hidden from local search
+                return
+            links, beam = Layer(self.space.size, self.slots), 2 * beam
+
+    def _scan_suspects(self) -> Iterator[Graph]:
+        """Rows that reach farthest are the likeliest to be wrong, so they go first."""
+        suspects = self.order[np.argsort(-self.distances[self.order, -1], kind="stable")]
+        count = max(len(suspects) // 50 + 1, int((self.slots[suspects, -1] < 0).sum()))
+        while len(suspects):
+            self._scan(suspects[:count])
+            suspects, count = suspects[count:], count * 3 // 2 + 1
+            if len(suspects) and self.guide.measure(draft := self._draft()).result.passed:
+                yield draft
 
     def _walk_cost(self, beam: int, coded: bool) -> float:
         exact = distance_nanoseconds(self.space)
@@ -69,7 +105,7 @@ class RowMender:
         space, n_threads = self.space, self.reader.n_threads
         if not isinstance(space, DenseSpace) or space.metric not in ("euclidean", "cosine"):
             return
-        subjects = self.reader.slots(self.trial.subjects[:200])
+        subjects = self.reader.slots(self.guide.subjects[:200])
         neighbors, _ = self.reader.scanner.nearest(
             space.probes(subjects), min(24, len(self.order) - 1)
         )
@@ -85,48 +121,48 @@ class RowMender:
             offsets = np.nan_to_num(extras[:, 0], posinf=0)
             self.coded = {"codes": codes, "queries": queries, "offsets": offsets, "band": 2 * noise}
 
-    def _walk(self, links: Layer, beam: int) -> None:
-        layer = both_ways(layer_matrix(links))
-        refiner = Refiner(self.space, layer, self.graph.live, **self.coded)
+    def _batches(self) -> Iterator[Slots]:
         for start in range(0, len(self.order), VERTICES_AT_ONCE):
-            batch = self.order[start : start + VERTICES_AT_ONCE]
-            found = refiner.nearest(self.space.probes(batch), self.k, beam, self.reader.n_threads)
-            self.slots[batch], self.distances[batch] = found
-            report("refining", start + len(batch), len(self.order))
+            yield self.order[start : start + VERTICES_AT_ONCE]
+            report("refining", min(start + VERTICES_AT_ONCE, len(self.order)), len(self.order))
 
-    def _recall(self) -> tuple[float, bool]:
-        trial, reader = self.trial, self.reader
-        recalls = []
-        for batch in reader.scanner.batches(len(trial.subjects), self.k):
-            probes = reader.probes(trial.subjects[batch])
-            rows = reader.rank(probes, *flatten_rows(self.slots[probes.slots]))
-            recalls.append(trial.truth.recalls(trial.subjects[batch], rows))
-        estimate = trial.rule.estimate(np.concatenate(recalls), reader.size)
-        return estimate.value, estimate.low >= self.target
+    def _read_rows(self) -> None:
+        reader = self.reader
+        assert reader.oracle is not None
+        for batch in self._batches():
+            stored = reader.oracle.read_neighbors(batch, reader.meter)
+            rows = reader.rank(self.space.probes(batch), *stored)
+            self.slots[batch], self.distances[batch] = rows.slots, rows.distances
+
+    def _walk(self, links: Layer, beam: int) -> None:
+        refiner = Refiner(self.space, both_ways(layer_matrix(links)), self.graph.live, **self.coded)
+        for batch in self._batches():
+            probes = self.space.probes(batch)
+            found = refiner.nearest(probes, self.k, beam, self.reader.n_threads)
+            # A walk's distances are rough, so its news is measured again.
+            news = self.reader.rank(probes, *flatten_rows(outsiders(self.slots[batch], *found)[0]))
+            self._offer(batch, news.slots, news.distances)
 
     def _scan(self, vertices: Slots) -> None:
         scanner = self.reader.scanner
         for batch in scanner.batches(len(vertices), self.k):
             rows = vertices[batch]
-            self.slots[rows], self.distances[rows] = scanner.nearest(
-                self.space.probes(rows), self.k
-            )
+            self._offer(rows, *scanner.nearest(self.space.probes(rows), self.k))
 
-    def _completed(self) -> tuple[Slots, Floats]:
-        self._scan(self.order[self.slots[self.order, -1] < 0])
-        return self.slots, self.distances
+    def _offer(self, rows: Slots, slots: Slots, distances: Floats) -> None:
+        slots, distances = outsiders(self.slots[rows], slots, distances)
+        gains = distances[:, 0] < self.distances[rows, -1]
+        rows = rows[gains]
+        slots = np.hstack([self.slots[rows], slots[gains]])
+        distances = np.hstack([self.distances[rows], distances[gains]])
+        best = np.argsort(distances, kind="stable")[:, : self.k]
+        self.slots[rows] = np.take_along_axis(slots, best, 1)
+        self.distances[rows] = np.take_along_axis(distances, best, 1)
 
-    def _scan_enough(self, recall: float) -> tuple[Slots, Floats]:
-        """Rows that reach farthest are the likeliest to be wrong, so they go first."""
-        if not recall:
-            known = self.reader.slots(self.trial.subjects)
-            self.slots[known], self.distances[known] = self.trial.truth.of(self.trial.subjects)
-            return self._completed()
-        suspects = self.order[np.argsort(-self.distances[self.order, -1], kind="stable")]
-        count = len(suspects) // 50 + 1
-        while len(suspects):
-            self._scan(suspects[:count])
-            suspects, count = suspects[count:], count * 3 // 2 + 1
-            if len(suspects) and self._recall()[1]:
-                break
-        return self._completed()
+
+def with_stored_rows(graph: Graph, source: Any, oracle: Oracle, k: int) -> Graph:
+    """Return a graph's points and ids with other rows."""
+    rows = StoredRows(source, oracle, graph.ids)
+    rows.live, rows.rows_follow_slots = graph.adapter.live, graph.adapter.rows_follow_slots
+    rows.k = k
+    return graph.with_adapter(rows)

@@ -1,0 +1,137 @@
+"""Repairs an HNSW index, and keeps a change only if it costs no recall."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from ..adapter import Layer
+from ..audit import RecallResult
+from ..audit.replay import best_reader
+from ..audit.rows import Reader
+from ..audit.trial import Trial
+from ..errors import InputError
+from ..graph import Graph
+from ..health.structure import Structure
+from .edges import count_changes, edge_set
+from .links import Relinker
+from .result import Repair
+
+SAMPLES = 800
+# Any new link sends a few searches another way, for better or worse. This is under two in 800.
+NEGLIGIBLE_LOSS = 0.002
+# Points from which to try the one link. The first nearly always does, save in a tiny index.
+ONE_LINK_TRIES = 8
+
+
+@dataclass(frozen=True)
+class Attempt:
+    repaired: Any
+    graph: Graph
+    before: RecallResult
+    after: RecallResult
+    edges_added: int
+    edges_removed: int
+    #: The recall that it gained on each sample.
+    gains: tuple[float, ...]
+
+    @property
+    def harmless(self) -> bool:
+        return min(self.gains) >= -NEGLIGIBLE_LOSS
+
+
+def repair_index(
+    graph: Graph, k: int | None, queries: Any, rng: np.random.Generator, n_jobs: int | None
+) -> Repair:
+    layers = graph.layers
+    if layers is None or layers.beam_setting is None or not graph.adapter.relinkable:
+        raise InputError(
+            f"repair cannot relink this {graph.backend} index; it mends k-NN graphs, "
+            "hnswlib and faiss HNSW. See tune, or diagnose"
+        )
+    judge = Judge(graph, best_reader(graph, k, queries, rng, n_jobs), rng)
+    chosen, held_back = _first_harmless(judge)
+    return Repair(
+        repaired=chosen.repaired,
+        graph=chosen.graph,
+        before=chosen.before,
+        after=chosen.after,
+        edges_added=chosen.edges_added,
+        edges_removed=chosen.edges_removed,
+        unreachable_before=len(judge.structure.unreachable),
+        unreachable_after=len(Structure(chosen.graph).unreachable),
+        held_back=held_back,
+    )
+
+
+def _first_harmless(judge: "Judge") -> tuple[Attempt, str | None]:
+    """Return the largest change that costs no recall, and why it is not the largest of all."""
+    thorough = judge.attempt(Relinker.thoroughly)
+    if thorough.harmless:
+        return thorough, None
+    why = f"A thorough relinking lowered recall by {-min(thorough.gains):.2g}"
+    rebuild = "Rebuild the index with more links a point, and without duplicates."
+    if len(judge.structure.unreachable):
+        if (attempt := judge.attempt(Relinker.sparingly)).harmless:
+            return attempt, f"{why}, so only the unreachable points were linked."
+        if one_link := _best_one_link(judge):
+            outcome = "the unreachable points hang from one link, which few searches find"
+            return one_link, f"{why}, so {outcome}. {rebuild}"
+        why += ", and smaller changes lowered it too"
+    unchanged = judge.attempt(lambda relinker: relinker.links)
+    return unchanged, f"{why}, so the copy is unchanged. {rebuild}"
+
+
+def _best_one_link(judge: "Judge") -> Attempt | None:
+    """Made-up queries choose the link, but only the user's own measure can forbid them all."""
+    best = None
+    for rank in range(ONE_LINK_TRIES):
+        attempt = judge.attempt(partial(Relinker.by_one_link, rank=rank))
+        if attempt.harmless:
+            return attempt
+        if attempt.after.value >= attempt.before.value:
+            best = max(best or attempt, attempt, key=lambda one: min(one.gains))
+    return best
+
+
+class Judge:
+    """Compares relinked copies with the original, each on a fresh sample."""
+
+    def __init__(self, graph: Graph, reader: Reader, rng: np.random.Generator) -> None:
+        self.graph, self.reader, self.rng, self.structure = graph, reader, rng, Structure(graph)
+
+    def attempt(self, relink: Callable[[Relinker], Array]) -> Attempt:
+        graph, relinker = self.graph, Relinker(self.graph, self.structure, self.reader.n_threads)
+        old = relinker.links.copy()
+        new = relink(relinker)
+        changed = np.flatnonzero((old != new).any(axis=1))
+        edges = (edge_set(Layer(len(old), one[changed], members=changed)) for one in (old, new))
+        repaired = graph.adapter.with_links(new)
+        adapter = type(graph.adapter)(repaired, graph.adapter.metric)
+        mended, trial = graph.with_adapter(adapter), Trial(self.reader, SAMPLES, self.rng)
+        before, after = trial.measure().result, trial.measure(mended).result
+        gains: tuple[float, ...] = (0.0,)
+        if len(changed):
+            blends, recall = self._blends
+            gains = after.value - before.value, blends.measure(mended).result.value - recall
+        return Attempt(repaired, mended, before, after, *count_changes(*edges), gains)
+
+    @cached_property
+    def _blends(self) -> tuple[Trial, float]:
+        """Return a trial of made-up queries, and the original's recall on them.
+
+        Given queries may be few, and stored points can hide a loss. A blend of two points is new
+        to the index. These keep the data's mean and covariance, and range from nearly a stored
+        point to an even mix. They serve to compare copies, and their recall is never reported.
+        """
+        graph, reader = self.graph, self.reader
+        slots = graph.slots_at(self.rng.integers(len(graph), size=2 * SAMPLES))
+        vectors = np.asarray(graph.space.vectors(slots), np.float64)
+        centre, angles = vectors.mean(axis=0), self.rng.uniform(0, np.pi / 4, (SAMPLES, 1))
+        one, other = np.split(vectors - centre, 2)
+        queries = centre + np.cos(angles) * one + np.sin(angles) * other
+        trial = Trial(Reader(graph, reader.k, queries, reader.n_threads), SAMPLES, self.rng)
+        return trial, trial.measure().result.value
