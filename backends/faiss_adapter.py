@@ -1,12 +1,11 @@
-"""faiss: HNSW, NSG, NN-descent, flat, IVF and PQ indexes, behind id maps or transforms."""
+"""faiss: graph, flat and inverted indexes, behind id maps, transforms, refiners or shards."""
 
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import copy
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from graphprop.adapter import (
     Array,
     IdMap,
     InputError,
-    Layer,
     Layers,
     Mask,
     Metric,
@@ -23,40 +21,19 @@ from graphprop.adapter import (
     Settings,
     Slots,
     comes_from,
-    first_bytes,
-    latest_slots,
     one_of,
-    require,
-    temporarily,
 )
 
-# What a file's first bytes are for the families read here.
-FILE_TAGS = (b"IxF", b"IxM", b"IxP", b"IxS", b"IxR", b"IHN", b"INS", b"INN", b"Iw", b"IPf")
+from . import faiss_library, faiss_links, faiss_lists, faiss_parts, faiss_search
+from .faiss_library import calling, is_a, library
+
 METRIC_NAMES = {
     "euclidean": "METRIC_L2",
     "inner_product": "METRIC_INNER_PRODUCT",
     "manhattan": "METRIC_L1",
 }
-
-_LOCK = threading.Lock()  # some settings belong to the index, and some to the process
-
-
-def _faiss() -> Any:
-    return require("faiss", "faiss-cpu")
-
-
-@contextmanager
-def _calling(n_threads: int) -> Iterator[Any]:
-    faiss = _faiss()
-    with _LOCK:
-        threads = faiss.omp_get_max_threads()
-        faiss.omp_set_num_threads(n_threads)
-        try:
-            yield faiss
-        except RuntimeError as error:
-            raise InputError(f"faiss refused: {str(error).rpartition(': ')[2]}") from error
-        finally:
-            faiss.omp_set_num_threads(threads)
+# Flat indexes that keep one vector after another. Panorama's interleave them.
+ROW_MAJOR = ("IndexFlat", "IndexFlatL2", "IndexFlatIP")
 
 
 class FaissAdapter(Adapter):
@@ -69,68 +46,66 @@ class FaissAdapter(Adapter):
 
     @classmethod
     def accepts_file(cls, path: Path) -> bool:
-        return first_bytes(path, 4).startswith(FILE_TAGS)
+        return faiss_library.is_index_file(path)
 
     def __init__(self, source: Any, metric: Metric | None) -> None:
-        faiss = _faiss()
         self.source = source
         # Every inner object dangles unless this one is kept alive.
-        self._outer = _read(source) if isinstance(source, Path) else source
-        if not isinstance(self._outer, faiss.Index):
+        self._owner = faiss_library.read(source) if isinstance(source, Path) else source
+        if not isinstance(self._owner, library().Index):
             raise InputError("binary faiss indexes are not supported")
-        self._core, self._transforms, labels = _unwrap(self._outer)
-        core = self._core
-        if core.ntotal == 0:
+        self._index = index = faiss_parts.downcast(self._owner)
+        self._parts, self._cores = list(faiss_parts.parts(index)), faiss_parts.cores(index)
+        if not any(core.ntotal for core in self._cores):
             raise InputError("the faiss index is empty")
-        self._is_hnsw, self._is_ivf = (
-            isinstance(core, faiss.IndexHNSW),
-            isinstance(core, faiss.IndexIVF),
+        self.ids = _distinct_ids(faiss_parts.labels(index))
+        self._batch, self._state = self.ids.size, self._current_state()
+        self.treats_stored_as_new = not any(
+            is_a(core, *faiss_parts.GRAPH_CORES) for core in self._cores
         )
-        self._pool: Any = getattr(core, "nsg", getattr(core, "nndescent", None))
-        if not (
-            self._is_hnsw
-            or self._is_ivf
-            or self._pool
-            or isinstance(core, (faiss.IndexFlatCodes, faiss.IndexFastScan))
-        ):
-            raise InputError(f"faiss's {type(core).__name__} is not supported")
-        self._size = core.ntotal
-        self._list_ids = IdMap(_inverted_ids(core)) if self._is_ivf else None
-        if self._list_ids is not None:
-            inner = self._list_ids.of(slice(None))
-            labels = inner if labels is None else labels[inner]
-            self.live = latest_slots(inner)
-            self._list_ids = IdMap(inner, self.live)
-        self.ids = IdMap(self._size if labels is None else labels, self.live)
-        self.metric = self._recorded_metric()
-        self._storage = faiss.downcast_index(core.storage) if hasattr(core, "storage") else core
-        exact = isinstance(self._storage, (faiss.IndexFlat, faiss.IndexIVFFlat))
-        self.lossy = not exact or any(step.d_out < step.d_in for step in self._transforms)
-        self.treats_stored_as_new = not (self._is_hnsw or self._pool)
-        self.tunable, self.settings = self._search_settings()
+        self.replayable = all(map(faiss_links.searches_plainly, self._cores)) and not any(
+            is_a(part, "IndexRefine") for part in self._parts
+        )
+        self._read_metric()
+        self.tunable, self.settings = faiss_search.tunable(index), self.current_settings()
         if isinstance(source, Path):
             self.layers()  # refuses bad links before faiss follows them
 
-    def _search_settings(self) -> tuple[dict[str, Setting], Settings]:
-        """Return the setting that this kind of index has, and its present value."""
-        core = self._core
-        if self._is_hnsw:
-            return {"ef": Setting(1)}, {"ef": core.hnsw.efSearch}
-        if self._pool:
-            beam = max(getattr(self._pool, "search_L", 1), 1)
-            return {"ef": Setting(1, at_least_k=True)}, {"ef": beam}
-        if self._is_ivf:
-            return {"nprobe": Setting(1, ceiling=core.nlist)}, {"nprobe": core.nprobe}
-        return {}, {}
+    def _read_metric(self) -> None:
+        """Work out what the transforms make of the innermost metric and of the stored vectors."""
+        names = {getattr(library(), constant): name for name, constant in METRIC_NAMES.items()}
+        self.metric = inner = names.get(self._cores[0].metric_type)
+        steps = faiss_parts.stored_transforms(self._index)
+        shifts = [at for at, step in enumerate(steps) if _shifts(step)]
+        norms = [at for at, step in enumerate(steps) if is_a(step, "NormalizationTransform")]
+        narrowed = any(step.d_out < step.d_in for step in steps)
+        self.lossy = faiss_parts.is_compressed(self._index) or narrowed
+        if norms and inner in ("euclidean", "inner_product"):
+            self.metric = "cosine"
+            if shifts and shifts[0] < norms[-1]:  # the stored vectors lie on a sphere off centre
+                self.lossy, self.points_metric = True, "euclidean"
+        elif norms:
+            self.lossy = True
+        # A shift changes inner products, and a rotation changes Manhattan distances.
+        if inner != "euclidean" and (shifts if inner == "inner_product" else steps):
+            self.replayable = False
 
-    def _recorded_metric(self) -> str | None:
-        faiss = _faiss()
-        names = {getattr(faiss, constant): name for name, constant in METRIC_NAMES.items()}
-        name = names.get(self._core.metric_type)
-        normalised = any(
-            isinstance(step, faiss.NormalizationTransform) for step in self._transforms
-        )
-        return "cosine" if normalised and name in ("euclidean", "inner_product") else name
+    def _current_state(self) -> list[object]:
+        if isinstance(self.source, Path):  # nobody else holds it, but lists on disk are shared
+            return [faiss_parts.contents(core) for core in self._cores if faiss_lists.file_of(core)]
+        flags = map(faiss_links.searches_plainly, faiss_parts.cores(self._index))
+        return [*faiss_parts.contents(self._index), *flags]
+
+    def has_changed(self) -> bool:
+        return self._current_state() != self._state
+
+    def current_settings(self) -> Settings:
+        return faiss_search.own_settings(self._index)
+
+    def for_batch(self, size: int) -> Self:
+        view = copy.copy(self)
+        view._batch = size
+        return view
 
     @classmethod
     def build(
@@ -144,7 +119,7 @@ class FaissAdapter(Adapter):
     ) -> Any:
         """`factory` is a description for `faiss.index_factory`."""
         metric = one_of("faiss's metric", metric, (*METRIC_NAMES, "cosine"))
-        with _calling(n_threads) as faiss:
+        with calling(n_threads) as faiss:
             constant = getattr(faiss, METRIC_NAMES.get(metric, "METRIC_INNER_PRODUCT"))
             prefix = "L2norm," if metric == "cosine" else ""
             index = faiss.index_factory(points.shape[1], prefix + factory, constant)
@@ -153,24 +128,17 @@ class FaissAdapter(Adapter):
         return index
 
     def stored_points(self) -> Array | None:
-        faiss, core = _faiss(), self._core
+        storage, size = faiss_parts.storage(self._cores[0]), self.ids.size
+        plain = all(is_a(part, "IndexIDMap") for part in self._parts[:-1])
+        # Only an index that nobody else holds is sure to keep its vectors in place.
+        if plain and type(storage).__name__ in ROW_MAJOR and isinstance(self.source, Path):
+            view = library().rev_swig_ptr(storage.get_xb(), size * storage.d)
+            self.points = np.asarray(_Owned(view, self._owner)).reshape(size, storage.d)
+            return self.points
         try:
-            if isinstance(self._storage, faiss.IndexFlat) and isinstance(self.source, Path):
-                # Only an index that nobody else holds is sure to keep its vectors in place.
-                view = faiss.rev_swig_ptr(self._storage.get_xb(), self._size * core.d)
-                points = np.asarray(_Owned(view, self._outer)).reshape(self._size, core.d)
-            elif self._list_ids is not None:
-                twin = faiss.clone_index(core)  # a direct map would change the index
-                twin.set_direct_map_type(faiss.DirectMap.Hashtable)
-                points = twin.reconstruct_batch(self._list_ids.of(slice(None)))
-            else:
-                points = self._storage.reconstruct_n(0, self._size)
-            for step in reversed(self._transforms):
-                points = step.reverse_transform(points)
+            self.points = faiss_parts.vectors(self._index)
         except RuntimeError:
             self.no_points_reason = "faiss cannot undo its encoding or transform"
-            return None
-        self.points = points
         return self.points
 
     def layers(self) -> Layers | None:
@@ -178,85 +146,28 @@ class FaissAdapter(Adapter):
 
     @cached_property
     def _layers(self) -> Layers | None:
-        faiss, core, size = _faiss(), self._core, self._size
-        if self._is_hnsw:
-            links, starts, bounds, levels = _hnsw_arrays(core.hnsw)
-            entry = core.hnsw.entry_point
-            if not (len(levels) == size and 0 <= entry < size and levels.max() < len(bounds)):
-                raise InputError("the faiss index is corrupt: its layers do not fit its points")
-            layers = []
-            for level in range(levels[entry]):
-                members = np.flatnonzero(levels > level) if level else None
-                first = bounds[level] + (starts[:size] if members is None else starts[members])
-                width = bounds[level + 1] - bounds[level]
-                layers.append(Layer(size, links, first, members=members, width=width))
-            return Layers(tuple(layers), entry, beam_setting="ef", beam_counts_all=True)
-        if isinstance(core, faiss.IndexNSG):
-            graph = core.nsg.get_final_graph()
-            links = faiss.rev_swig_ptr(graph.data, size * graph.K).reshape(size, -1).copy()
-            return Layers((Layer(size, links),), core.nsg.enterpoint)
-        if self._pool:
-            return Layers(
-                (Layer(size, faiss.vector_to_array(self._pool.final_graph).reshape(size, -1)),)
-            )
-        return None
+        return faiss_links.layers(self._cores[0]) if len(self._cores) == 1 else None
 
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
-        core = self._core
-        if core.ntotal != self._size:
-            raise InputError("the faiss index has changed since it was wrapped; wrap it again")
-        if queries.shape[1] != self._outer.d:
+        if queries.shape[1] != self._index.d:
             raise InputError(
-                f"points have {queries.shape[1]} columns, but the index has {self._outer.d}"
+                f"points have {queries.shape[1]} columns, but the index has {self._index.d}"
             )
-        with _calling(n_threads) as faiss, ExitStack() as changes:
-            queries, params = np.ascontiguousarray(queries, np.float32), None
-            for step in self._transforms:
-                queries = step.apply(queries)
-            # Large batches go through a matrix product, which rounds worse. Measure that path.
-            changes.enter_context(temporarily(faiss.cvar, "distance_compute_blas_threshold", 0))
-            if self._is_hnsw:
-                params = faiss.SearchParametersHNSW(efSearch=int(settings["ef"]))
-                params.check_relative_distance = core.hnsw.check_relative_distance
-                params.bounded_queue = core.hnsw.search_bounded_queue
-            elif self._is_ivf:
-                params = faiss.SearchParametersIVF(
-                    nprobe=int(settings["nprobe"]), max_codes=core.max_codes
-                )
-            elif self._pool:  # a pool larger than the index never fills, and the search hangs
-                beam = min(int(settings["ef"]), self._size - 1)
-                changes.enter_context(temporarily(self._pool, "search_L", beam))
-            if allowed is not None:
-                slots = np.flatnonzero(allowed)
-                selector = faiss.IDSelectorBatch(
-                    slots if self._list_ids is None else self._list_ids.of(slots)
-                )
-                params = params or faiss.SearchParameters()
-                params.sel = selector
-            found = np.full((len(queries), k), -1)
-            most = min(k, self._size - 1) if self._pool else k
-            found[:, :most] = core.search(queries, most, params=params)[1]
-        return found if self._list_ids is None else self._list_ids.slots(found)
+        return self.ids.slots(
+            faiss_search.search(self._index, queries, k, settings, allowed, self._batch, n_threads)
+        )
 
     def with_links(self, links: Array) -> Any:
-        faiss = _faiss()
-        twin = faiss.deserialize_index(faiss.serialize_index(self._outer))
-        hnsw = _unwrap(twin)[0].hnsw
-        neighbors, starts, _, _ = _hnsw_arrays(hnsw)
-        neighbors[starts[:-1, None] + np.arange(links.shape[1])] = links
-        faiss.copy_array_to_vector(neighbors, hnsw.neighbors)
-        return twin
+        return faiss_links.relinked(self._index, links)
 
     def side_files(self) -> list[Path]:
-        inverted = _faiss().try_extract_index_ivf(self._outer)
-        lists = inverted and _faiss().downcast_InvertedLists(inverted.invlists)
-        return [Path(lists.filename)] if hasattr(lists, "filename") else []
+        return [path for core in self._cores if (path := faiss_lists.file_of(core))]
 
     def save(self, source: Any, path: Path) -> None:
         with path.open("wb") as file:  # given a name, faiss ignores a failure of the last flush
-            _faiss().write_index(source, _faiss().PyCallbackIOWriter(file.write))
+            library().write_index(source, library().PyCallbackIOWriter(file.write))
 
 
 class _Owned:
@@ -266,47 +177,19 @@ class _Owned:
         self.__array_interface__, self.owner = view.__array_interface__, owner
 
 
-def _read(path: Path) -> Any:
-    with _calling(1) as faiss:
-        limit = faiss.get_deserialization_vector_byte_limit()
-        # A corrupt length must not take all memory; but IVF-PQ adds tables of up to 2 GiB.
-        faiss.set_deserialization_vector_byte_limit(max(path.stat().st_size, 2**31) + 1)
-        try:
-            return faiss.read_index(str(path))
-        except (RuntimeError, MemoryError) as error:
-            raise InputError(f"{path} is truncated or corrupt: {error}") from None
-        finally:
-            faiss.set_deserialization_vector_byte_limit(limit)
+def _distinct_ids(labels: Array) -> IdMap:
+    if np.array_equal(labels, np.arange(len(labels))):
+        return IdMap(len(labels))
+    if (labels == -1).any():
+        raise InputError("this faiss index holds the id -1, which its searches use for no result")
+    try:
+        return IdMap(labels).require_distinct()
+    except InputError as error:
+        raise InputError(
+            f"{error} in this faiss index, so a result cannot tell which vector was found. "
+            "Give each vector its own id; note that add() reuses ids after remove_ids()"
+        ) from None
 
 
-def _unwrap(index: Any) -> tuple[Any, list[Any], Array | None]:
-    """Return the innermost index, the transforms before it, and its ids' outer labels."""
-    faiss, labels = _faiss(), None
-    transforms: list[Any] = []
-    index = faiss.downcast_index(index)
-    while isinstance(index, (faiss.IndexIDMap, faiss.IndexPreTransform)):
-        if isinstance(index, faiss.IndexIDMap):
-            own = faiss.vector_to_array(index.id_map)
-            labels = own if labels is None else labels[own]
-        else:
-            steps = (index.chain.at(i) for i in range(index.chain.size()))
-            transforms += map(faiss.downcast_VectorTransform, steps)
-        index = faiss.downcast_index(index.index)
-    if labels is not None and len(labels) != index.ntotal:
-        raise InputError("the faiss index is corrupt: its id map does not fit its points")
-    return index, transforms, labels
-
-
-def _inverted_ids(index: Any) -> Array:
-    faiss, lists = _faiss(), index.invlists
-    sizes = ((number, lists.list_size(number)) for number in range(index.nlist))
-    ids = [faiss.rev_swig_ptr(lists.get_ids(number), size).copy() for number, size in sizes if size]
-    if sum(map(len, ids)) != index.ntotal:
-        raise InputError("the faiss index is corrupt: its lists do not hold its points")
-    return np.concatenate(ids)
-
-
-def _hnsw_arrays(hnsw: Any) -> tuple[Array, Array, Array, Array]:
-    fields = hnsw.neighbors, hnsw.offsets, hnsw.cum_nneighbor_per_level, hnsw.levels
-    links, starts, bounds, levels = map(_faiss().vector_to_array, fields)
-    return links, starts.astype(np.int64), bounds.astype(np.int64), levels
+def _shifts(step: Any) -> bool:
+    return is_a(step, "CenteringTransform", "ITQTransform") or getattr(step, "have_bias", False)

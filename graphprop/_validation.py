@@ -1,6 +1,7 @@
 """Checks of arguments, with messages that name the cause."""
 
 import importlib
+import re
 import sys
 from numbers import Integral, Real
 from types import ModuleType
@@ -113,16 +114,27 @@ def require_finite(vectors: Array, name: str) -> Array:
     return vectors
 
 
-def require(module: str, package: str | None = None) -> ModuleType:
-    """Import an optional library, or say how to install it."""
+def require(module: str, package: str | None = None, *, at_least: str | None = None) -> ModuleType:
+    """Import an optional library, or say how to install it or a version that is recent enough."""
+    package = package or module
     try:
-        return importlib.import_module(module)
+        imported = importlib.import_module(module)
     except ModuleNotFoundError as error:
         if not f"{module}.".startswith(f"{error.name}."):
             raise
-        package = package or module
         quoted = f"'{package}'" if "[" in package else package
         raise MissingLibraryError(f"this needs {package}: run `pip install {quoted}`") from None
+    version = at_least and vars(sys.modules[module.partition(".")[0]]).get("__version__")
+    if at_least and version and _release(version) < _release(at_least):
+        raise MissingLibraryError(
+            f"this needs {package} {at_least} or later, but {version} is installed: "
+            f"run `pip install --upgrade {package}`"
+        )
+    return imported
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
 
 
 def column_names(table: Any) -> list[str] | None:

@@ -9,6 +9,7 @@ from .._typing import Array, Floats, Mask, Metric, Settings, Slots
 from .._validation import as_count, as_points, one_of, require
 from ..errors import InputError
 from .base import Adapter, Setting, comes_from, temporarily
+from .changes import fingerprint
 from .edges import matrix_with_edges
 from .files import first_bytes, require_intact
 from .ids import IdMap, latest_slots
@@ -34,6 +35,7 @@ __all__ = [
     "as_points",
     "checked_layer",
     "comes_from",
+    "fingerprint",
     "first_bytes",
     "latest_slots",
     "mapped_bytes",

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -86,6 +86,8 @@ class Adapter:
     rows: Slots | None = None
     #: The metric that the source records.
     metric: Metric | None = None
+    #: The metric under which `points` rank as the source ranks them, if that is another.
+    points_metric: Metric | None = None
     #: The k that the source records, self not counted.
     k: int | None = None
     #: Stored neighbour lists. Without them, an index's neighbours are its search results.
@@ -104,6 +106,8 @@ class Adapter:
     records_metric: bool = True
     #: True if a stored point is searched as a new one would be, as in an index without links.
     treats_stored_as_new: bool = False
+    #: False if a flag or a wrapper makes `search` differ from the HNSW search of its `layers`.
+    replayable: bool = True
 
     def __init__(self, source: Any, metric: Metric | None) -> None:
         self.source = source
@@ -124,6 +128,24 @@ class Adapter:
     ) -> Any:
         """Return a new source whose id i is row i. Further keywords are the user's options."""
         raise InputError(f"the {cls.name} backend cannot build a graph")
+
+    def has_changed(self) -> bool:
+        """Tell whether what was read from the source is out of date; it is then wrapped again.
+
+        It is asked at the start of every call on a `Graph`. graphprop itself watches a file.
+        """
+        return False
+
+    def current_settings(self) -> Settings:
+        """Return `settings`. Override it if the user can change them on a live object."""
+        return self.settings
+
+    def for_batch(self, size: int) -> Self:
+        """Return an adapter that answers any few queries as part of a batch of this size.
+
+        Override it if the library's results depend on how many queries it gets at once.
+        """
+        return self
 
     def stored_points(self) -> Array | None:
         """Return `points`. Override it if reading them is costly: users may bring their own."""

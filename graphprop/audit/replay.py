@@ -76,7 +76,11 @@ class StandIns(Reader):
     def _plan_replay(self, rng: np.random.Generator) -> None:
         graph, everyone = self.graph, self.pool
         layers, space = graph.layers, graph.stored_space
-        if layers is None or layers.beam_setting is None or space is None:
+        if (
+            layers is None
+            or not (layers.beam_setting and graph.adapter.replayable)
+            or space is None
+        ):
             raise NeedsQueriesError(
                 f"stored points may flatter this {graph.backend}, and its search cannot be replayed"
             )

@@ -115,7 +115,7 @@ class Reader:
     def _search(self, vectors: Any, k: int) -> Slots:
         self.meter.searches += len(vectors)
         self.meter.neighbors += len(vectors) * self.k
-        return self.graph.search(vectors, k, self.n_threads)
+        return self.graph.search(vectors, k, self.n_threads, batch=self.size)
 
     def rank(self, probes: Probes, offsets: Slots, entries: Slots) -> Rows:
         """Keep each probe's k nearest candidates, less itself, repeats, padding and the deleted."""

@@ -110,7 +110,7 @@ class Graph:
         points = adapter.stored_points() if adapter.points is None else adapter.points
         if points is None or adapter.metric is None or not self.is_index:
             return None
-        return make_space(as_points(points), adapter.metric, adapter.rows)
+        return make_space(as_points(points), adapter.points_metric or adapter.metric, adapter.rows)
 
     def without_filter(self) -> "Graph":
         unfiltered = Graph(self.adapter, self._space, self.metric, None, self.row_ids)
@@ -151,16 +151,19 @@ class Graph:
         """Return the slots of live points, numbered from 0 to `len(self)` - 1."""
         return positions if self.live_slots is None else self.live_slots[positions]
 
-    def search(self, queries: Array, k: int, n_threads: int) -> Slots:
-        """Return the slots that the index finds, in at most k columns padded with -1."""
+    def search(self, queries: Array, k: int, n_threads: int, batch: int | None = None) -> Slots:
+        """Return the slots that the index finds, in at most k columns padded with -1.
+
+        `batch` is the number of queries that these were drawn from; by default, of points.
+        """
         if self.allowed is not None and not self.adapter.filters:
             raise InputError(f"{self.backend} cannot search with a filter")
-        k = min(k, len(self))
+        k, adapter = min(k, len(self)), self.adapter.for_batch(batch or len(self))
         found = np.empty((len(queries), k), np.int64)
         # A Python callable heeds Ctrl-C itself, and its answers may depend on the batch.
         whole = callable(self.source)
         for step in [slice(None)] if whole else short_steps("searching", len(queries)):
-            found[step] = self.adapter.search(
+            found[step] = adapter.search(
                 queries[step], k, settings=self.settings, allowed=self.allowed, n_threads=n_threads
             )
         if found.min(initial=0) < -1 or found.max(initial=0) >= self.ids.size:

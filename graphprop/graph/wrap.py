@@ -93,7 +93,8 @@ def as_graph(
     columns = column_names(points)
     points, row_ids = _read_points(points, ids)
     adapter = _adapter(source, points, metric, row_ids, backend, options)
-    metric = distance or metric or adapter.metric
+    own_metric = adapter.points_metric if points is None else None
+    metric = distance or metric or own_metric or adapter.metric
     if metric is None:
         raise InputError(f"this {adapter.name} records no metric that graphprop knows: pass metric")
     space: Space | None = None
