@@ -158,7 +158,8 @@ class Graph:
         """
         if self.allowed is not None and not self.adapter.filters:
             raise InputError(f"{self.backend} cannot search with a filter")
-        k, adapter = min(k, len(self)), self.adapter.for_batch(batch or len(self))
+        k = min(k, len(self))
+        adapter = self.adapter.for_batch(max(batch or len(self), len(queries)))
         found = np.empty((len(queries), k), np.int64)
         # A Python callable heeds Ctrl-C itself, and its answers may depend on the batch.
         whole = callable(self.source)

@@ -160,7 +160,7 @@ def cancellation(case: Case) -> Finding | None:
 
 def _in_one_large_batch(case: Case) -> float:
     """Libraries turn to matrix products only for large batches, which a sample may not be."""
-    if not callable(case.graph.source):
+    if not (callable(case.graph.source) or case.graph.adapter.defines("for_batch")):
         return 1.0
     repeats = -(-min(LARGE_BATCH_VALUES // case.reader.space.dim, 2**16) // len(case.subjects))
     subjects = np.tile(case.subjects, repeats)
