@@ -5,10 +5,11 @@ import networkx as nx
 import numpy as np
 import pytest
 from sklearn.neighbors import kneighbors_graph
+from usearch.index import Index
 
 import faults
 import graphprop as gp
-from reference import damaged, hnswlib_index, knn, normal, row_recalls
+from reference import damaged, distances, hnswlib_index, knn, normal, row_recalls
 
 CAUSES = [
     "low_search_effort",
@@ -103,9 +104,63 @@ def test_faults_behind_a_callable_and_a_file(tmp_path):
     assert causes(gp.as_graph(tmp_path / "index", metric="inner_product"))[0] == "metric_mismatch"
 
 
-def test_a_carelessly_built_graph_is_not_called_healthy():
+def test_a_carelessly_built_graph_is_not_called_healthy_nor_blamed_on_a_search():
     points = normal(0, 1000, 6)
-    assert causes(gp.as_graph(damaged(points, 10, 0.3), points)) == ["low_search_effort"]
+    (finding,) = gp.diagnose(gp.as_graph(damaged(points, 10, 0.3), points), rng=0).findings
+    assert finding.cause == "unexplained"
+    assert "duplicates" in finding.evidence["ruled_out"]
+    assert "cosine" in finding.summary
+    assert "repair" in finding.advice
+    assert "effort" not in str(finding)
+
+
+def brute_force(points, first=0):
+    return lambda queries, k: np.argsort(distances(queries, points))[:, first : first + k]
+
+
+def test_effort_is_blamed_only_if_more_of_it_helps():
+    points, queries = normal(0, 1000, 6), normal(1, 300, 6)
+    warped = points * [1, 1, 1, 1, 1, 3]
+    lists = gp.build(warped, backend="faiss", factory="IVF4,Flat").with_settings(nprobe=4)
+    assert "low_search_effort" not in causes(
+        gp.as_graph(lists.source, points, settings={"nprobe": 4}), queries=queries
+    )
+    graph = gp.as_graph(brute_force(points, 3), points, metric="euclidean")
+    (finding,) = gp.diagnose(graph, queries=queries, rng=0).findings
+    assert finding.cause == "unexplained"
+    assert not any(word in finding.advice for word in ("links", "repair", "Raise"))
+
+
+@pytest.mark.parametrize("queries", [None, normal(1, 400, 6)])
+@pytest.mark.parametrize("forbidden", [10, 700])
+def test_a_leak_is_the_only_finding_however_small(forbidden, queries):
+    points = normal(0, 1000, 6)
+    options = {"metric": "euclidean", "allowed": range(forbidden, 1000)}
+    found = gp.diagnose(gp.as_graph(brute_force(points), points, **options), queries=queries, rng=0)
+    assert [finding.cause for finding in found.findings] == ["filter_leak"]
+    assert found.findings[0].evidence["leaked"] == found.recall.leaked > 0
+
+
+def test_what_was_not_measured_is_not_called_healthy():
+    points, queries = normal(0, 1000, 6), normal(1, 400, 6)
+    exact = gp.as_graph(brute_force(points), points, metric="euclidean")
+    rounded = gp.build(points, backend="faiss", factory="SQ4").source
+    assert gp.diagnose(exact, queries=queries).verdict() == "No fault found."
+    for found, remedy in [
+        (gp.diagnose(exact), "give `queries`"),
+        (gp.diagnose(exact, queries=queries[:9]), "give more queries"),
+        (gp.diagnose(rounded, queries=queries), "original `points`"),
+    ]:
+        assert found.verdict().startswith("Undecided")
+        assert remedy in found.undecided
+
+
+def test_repair_is_advised_only_where_it_works():
+    index = Index(ndim=28, metric="l2sq", dtype="f32", connectivity=3)
+    index.add(np.arange(1500), normal(0, 1500, 28), threads=1)
+    found = gp.diagnose(index, queries=normal(1, 100, 28), rng=0)
+    assert found.unreachable
+    assert "repair" not in str(found)
 
 
 CLOUD = normal(0, 7000, 20)
@@ -125,7 +180,9 @@ def test_tune_finds_nearly_the_cheapest_setting(factory, name, given):
 
     assert recall(int(value / 1.5)) < 0.9 <= min(recall(value), tuned.recall.low)
     assert value in [point.setting for point in tuned.curve]
+    assert tuned
     assert f"{name}={value}" in str(tuned)
+    assert ("95% confidence" in str(tuned), "estimated" in str(tuned)) == (given, not given)
     failed = [point.setting for point in tuned.curve if point.setting < value]
     assert not failed or value <= max(1.1 * max(failed), max(failed) + 1)
 
@@ -142,11 +199,24 @@ def test_tune_says_why_no_setting_will_do():
     index.train(POINTS)
     index.add(POINTS)
     tuned = gp.tune(gp.as_graph(index, POINTS), rng=0)
-    assert (tuned.settings, tuned.reached) == (None, False)
+    assert (tuned.settings, tuned.reached, bool(tuned)) == (None, False, False)
     assert "storage_precision" in tuned.reason
     assert "give more queries" in gp.tune(faults.healthy(0), queries=normal(5, 9, 8)).reason
     with pytest.raises(ValueError, match="no search to tune"):
         gp.tune(faults.disconnected(0))
+    for fixed in (
+        faults.cancellation(0),
+        gp.as_graph(brute_force(POINTS), POINTS, metric="euclidean"),
+    ):
+        with pytest.raises(ValueError, match="nothing to vary"):
+            gp.tune(fixed)
+
+
+def test_tune_asks_for_queries_if_an_estimate_cannot_show_the_target():
+    tuned = gp.tune(hnswlib_index(normal(0, 300, 8)), target=0.999, rng=0)
+    assert not tuned
+    assert "give `queries`" in tuned.reason
+    assert "confidence" not in str(tuned)
 
 
 def test_assert_recall_explains_itself():

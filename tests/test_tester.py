@@ -119,7 +119,7 @@ def test_a_budget_that_suffices_changes_nothing():
 
 @pytest.mark.parametrize("method", ["auto", "paper"])
 def test_a_separate_query_set(method):
-    queries = normal(1, 200, 6)
+    queries = normal(1, 461, 6)
 
     def searcher(first):
         def search(vectors, k):
@@ -127,9 +127,26 @@ def test_a_separate_query_set(method):
 
         return gp.as_graph(search, POINTS, metric="euclidean")
 
-    assert gp.check_knn(searcher(0), queries=queries, method=method).accepted
+    assert gp.check_knn(searcher(0), queries=queries, method=method)
+    too_few = gp.check_knn(searcher(0), queries=queries[1:], method=method)
+    assert (too_few.accepted, bool(too_few)) == (None, False)
+    assert "needs 461 queries, and there are 460" in str(too_few)
+    assert gp.check_knn(searcher(0), queries=queries[:50], method=method, epsilon=0.1)
+    assert gp.check_knn(searcher(1), queries=queries[:1], method=method).accepted is False
     witness = gp.check_knn(searcher(1), queries=queries, method=method).witness
     assert witness.closer == distances(queries[[witness.vertex]], POINTS).argmin()
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+@pytest.mark.parametrize("queries", [None, normal(1, 500, 6)])
+def test_a_search_that_ignores_its_filter_is_rejected(queries, method):
+    def search(vectors, k):
+        return np.argsort(distances(vectors, POINTS))[:, :k]
+
+    graph = gp.as_graph(search, POINTS, metric="euclidean", allowed=range(100, 2000))
+    result = gp.check_knn(graph, queries=queries, method=method, rng=0)
+    assert (result.accepted, bool(result)) == (False, False)
+    assert f"returned {result.witness.leaked} ids that the filter forbids" in str(result)
 
 
 def test_one_seed_gives_one_result_on_any_number_of_threads():

@@ -1,4 +1,4 @@
-"""`check_connected`: the connectivity tester of Goldreich and Ron."""
+"""`check_connected`: exactly, or by the connectivity tester of Goldreich and Ron."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -10,17 +10,20 @@ import numpy as np
 from .._core.oracle import Meter
 from .._core.paths import components
 from .._typing import Seed, Slots
-from .._validation import as_number
+from .._validation import as_number, one_of
 from ..graph import Graph, GraphLike, as_graph
 from ..graph.links import layers_of
 from ..results import Cost, Result, percent
 
 Adjacent = Callable[[int], Iterable[int]]
+# Following a link of a networkx graph takes 0.1 microseconds at best, so every graph that can be
+# read in a second is within this many nodes and links.
+MOST_EXACT_READS = 10_000_000
 
 
 @dataclass(frozen=True)
 class ConnectivityCheck(Result):
-    """The verdict of `check_connected`."""
+    """The verdict of `check_connected`. It is true only if the graph was accepted."""
 
     #: False proves that the graph is not connected.
     accepted: bool
@@ -35,6 +38,9 @@ class ConnectivityCheck(Result):
     #: What was asked of the graph.
     cost: Cost
 
+    def __bool__(self) -> bool:
+        return self.accepted
+
     def __str__(self) -> str:
         if self.witness is not None:
             shown = ", ".join(map(repr, self.witness[:5])) + ", ..." * (len(self.witness) > 5)
@@ -44,28 +50,36 @@ class ConnectivityCheck(Result):
         return (
             f"Accepted as connected after {self.cost.queries:,} reads. A graph that needs more "
             f"than {self.epsilon:g} n new edges is rejected at least {percent(self.confidence)} "
-            "of the time."
+            'of the time. A split into a few large parts can pass: method="exact" rules that out.'
         )
 
 
 def check_connected(
-    graph: GraphLike, *, epsilon: float = 0.01, confidence: float = 0.99, rng: Seed = None
+    graph: GraphLike,
+    *,
+    epsilon: float = 0.01,
+    confidence: float = 0.99,
+    method: str = "auto",
+    rng: Seed = None,
 ) -> ConnectivityCheck:
     """Test whether a graph is connected, ignoring the edges' direction. No coordinates are needed.
 
-    A connected graph is never rejected. One that needs more than `epsilon` * n new edges is
-    rejected with probability `confidence`. On a networkx graph, the number of adjacency reads
-    does not grow with n. Other sources list no in-edges, and finding those would cost more than
-    following every link, so their verdict is exact.
+    A connected graph is never rejected. The verdict is exact, except that a very large networkx
+    graph is sampled.
 
     Parameters
     ----------
     graph : Graph or object
         Anything that `as_graph` takes without options.
     epsilon : float
-        The new edges, as a share of n, above which the guarantee holds.
+        If it is sampled, the new edges, as a share of n, above which the guarantee holds.
     confidence : float
         The least probability of rejecting such a graph.
+    method : {"auto", "exact", "sublinear"}
+        "exact" follows every link. "sublinear" samples a networkx graph, in a number of reads that
+        does not grow with n. Other sources list no in-edges, and finding those would cost more
+        than following every link, so their verdict is always exact. "auto" is exact up to ten
+        million nodes and links.
     rng : int or numpy.random.Generator, optional
         Seeds the sampling.
 
@@ -75,8 +89,11 @@ def check_connected(
     """
     epsilon = as_number("epsilon", epsilon, 0, 1, ends="(]")
     confidence = as_number("confidence", confidence, 0, 1)
+    one_of("method", method, ("auto", "exact", "sublinear"))
     graph, generator, meter = as_graph(graph), np.random.default_rng(rng), Meter()
     adjacent = graph.adapter.adjacent()
+    if adjacent is not None and (method == "exact" or (method == "auto" and _is_small(graph))):
+        adjacent = None
     if adjacent is None:
         apart = _smallest_component(graph, meter)
     else:
@@ -84,6 +101,14 @@ def check_connected(
     witness = tuple(graph.ids.of(np.sort(apart)).tolist()) if len(apart) else None
     exact = adjacent is None
     return ConnectivityCheck(witness is None, witness, exact, epsilon, confidence, Cost.of(meter))
+
+
+def _is_small(graph: Graph) -> bool:
+    oracle, reads = graph.adapter.oracle, graph.ids.size
+    if oracle is not None and reads <= MOST_EXACT_READS:
+        rows_of_length = oracle.survey()
+        reads += int(rows_of_length @ np.arange(len(rows_of_length)))
+    return reads <= MOST_EXACT_READS
 
 
 def _smallest_component(graph: Graph, meter: Meter) -> Slots:

@@ -20,9 +20,9 @@ FIRST_SEARCHED_ROUND = 48
 
 @dataclass(frozen=True)
 class KnnCheck(Result):
-    """A tester's verdict."""
+    """A tester's verdict. It is true only if the graph was accepted."""
 
-    #: False proves the graph inexact. None means that `max_queries` ended the run first.
+    #: False proves the graph inexact. None means that it is undecided.
     accepted: bool | None
     #: The proof, with every rejection.
     witness: Witness | None
@@ -44,6 +44,11 @@ class KnnCheck(Result):
     lossy_vectors: bool
     #: What was asked of the graph.
     cost: Cost
+    #: Why it is undecided: `max_queries` ran out, or the `queries` cannot support the guarantee.
+    reason: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.accepted is True
 
     def __str__(self) -> str:
         how = conditions(self.metric, self.settings, self.lossy_vectors)
@@ -51,7 +56,7 @@ class KnnCheck(Result):
         if self.witness is not None:
             return f"Not an exact {self.k}-NN graph: {self.witness} {measured}."
         if self.accepted is None:
-            return f"Undecided: max_queries ran out before any witness was found {measured}."
+            return f"Undecided: {self.reason} {measured}."
         text = f"Accepted as a {self.k}-NN graph: no witness in {self.samples:,} rows {measured}."
         if self.confidence is None:
             return f"{text} These sample sizes carry no guarantee."
@@ -95,7 +100,8 @@ def check_knn(
     c1, c2 : float, optional
         With "paper": one run at the sizes of the paper's experiments, without a guarantee.
     queries : array of shape (m, dim), optional
-        Test an index's results for these vectors, rather than for its own points.
+        Test an index's results for these vectors, rather than for its own points. They are a
+        sample, so acceptance needs ln(1 / (1 - confidence)) / epsilon of them: 461 by default.
     max_queries : int, optional
         Read at most this many neighbours, degrees and points.
     rng : int or numpy.random.Generator, optional
@@ -125,8 +131,10 @@ def check_knn(
             witness = _auto(search, epsilon, confidence)
         else:
             witness = _paper(search, epsilon, confidence, constants)
+    reason = None if witness else _why_undecided(search, epsilon, confidence)
     return KnnCheck(
-        accepted=False if witness else None if search.cut_short else True,
+        accepted=None if reason else witness is None,
+        reason=reason,
         witness=witness,
         method=method,
         epsilon=epsilon,
@@ -137,10 +145,27 @@ def check_knn(
     )
 
 
+def _rows_needed(epsilon: float, confidence: float) -> float:
+    return -math.log1p(-confidence) / epsilon
+
+
+def _why_undecided(search: WitnessSearch, epsilon: float, confidence: float) -> str | None:
+    """Return why the lack of a witness shows nothing, if it does not."""
+    reader, needed = search.reader, _rows_needed(epsilon, confidence)
+    if search.cut_short:
+        return "max_queries ran out before any witness was found"
+    if reader.queries is not None and reader.size < needed:
+        return (
+            f"no witness was found, but epsilon={epsilon:g} at {percent(confidence)} confidence "
+            f"needs {np.ceil(needed):,.0f} queries, and there are {reader.size:,}"
+        )
+    return None
+
+
 def _auto(search: WitnessSearch, epsilon: float, confidence: float) -> Witness | None:
     """An epsilon-far graph has epsilon * n incomplete vertices, so a sample holds one."""
     reader = search.reader
-    count = math.ceil(min(-math.log1p(-confidence) / epsilon, reader.size))
+    count = math.ceil(min(_rows_needed(epsilon, confidence), reader.size))
     subjects = search.rng.choice(reader.size, count, replace=False)
     if reader.oracle is not None or math.isfinite(search.budget):
         return search.run(subjects, local_first=True)

@@ -29,8 +29,14 @@ class Witness:
     neighbor: Any
     #: The distance from `vertex` to `neighbor`.
     neighbor_distance: float
+    #: How many ids the search returned that its filter forbids, which is also proof enough.
+    leaked: int = 0
 
     def __str__(self) -> str:
+        if self.leaked:
+            return (
+                f"the search for {self.vertex!r} returned {self.leaked} ids that the filter forbids"
+            )
         if self.neighbor is None:
             return f"{self.vertex!r} has too few neighbours"
         digits = 4
@@ -84,6 +90,10 @@ class WitnessSearch:
         for batch in scanner.batches(len(subjects), reader.k):
             rows, in_batch = reader.rows(subjects[batch]), subjects[batch]
             self.checked += len(in_batch)
+            if rows.leaked is not None and rows.leaked.any():
+                row = rows.leaked.argmax()
+                name, leaked = reader.name(in_batch[row]), int(rows.leaked[row])
+                return Witness(name, None, None, None, np.inf, leaked)
             if (short := np.flatnonzero(rows.slots[:, -1] < 0)).size:
                 return Witness(reader.name(in_batch[short[0]]), None, None, None, np.inf)
             if local_first and not batch.start and (found := self._local(in_batch, rows, spare)):

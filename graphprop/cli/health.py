@@ -87,7 +87,7 @@ def tune(
         if html is not None:
             view = graph.with_settings(**tuned.recall.settings)
             found = health.diagnose(view, k, queries=queries, rng=seed)
-            write_report(html, tuned, found, verdict=str(tuned).partition(" with ")[0] + ".")
+            write_report(html, tuned, found, verdict=tuned.verdict())
     if as_json:
         options.echo_json(tuned)
     else:

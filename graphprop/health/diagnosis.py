@@ -13,7 +13,7 @@ from ..graph import Graph, GraphLike, as_graph
 from ..results import Result
 from . import experiments, structural_causes
 from .effort import CurvePoint
-from .findings import Case, Finding
+from .findings import HEALTHY_RECALL, Case, Finding
 from .structure import Structure
 
 SAMPLES = 800
@@ -73,12 +73,16 @@ class Diagnosis(Result):
     duplicate_groups: tuple[tuple[Any, ...], ...]
     #: The ids of the points whose coordinates are all 0.
     zero_vectors: tuple[Any, ...]
+    #: Why recall may be low although no finding says so; None if it was measured well enough.
+    undecided: str | None = None
 
     def verdict(self) -> str:
         """Return one sentence that names the causes found."""
         serious = [finding.cause for finding in self.findings if finding.severity]
         if serious:
             return f"Found: {', '.join(serious)}."
+        if self.undecided:
+            return f"Undecided: {self.undecided}."
         return "Nothing to repair." if self.findings else "No fault found."
 
     def __str__(self) -> str:
@@ -128,13 +132,20 @@ def diagnose(
 
 def find_causes(structure: Structure, case: Case | None) -> tuple[Finding, ...]:
     suspected = [cause(structure, case) for cause in structural_causes.CAUSES]
+    if case is not None and case.leaked:  # no experiment on its recall would mean anything
+        return experiments.filter_leak(case), *_worst_first(suspected)
     if case is not None:
         suspected += [cause(case) for cause in experiments.CAUSES]
+        explained = sum(finding.severity for finding in suspected if finding)
+        # An estimate's error is no fault of the index.
+        in_doubt = case.now.result.estimated and case.now.result.high >= case.wanted
+        if case.low and explained < (1 - case.recall) / 4 and not in_doubt:
+            suspected.append(experiments.unexplained(case))
+    return _worst_first(suspected)
+
+
+def _worst_first(suspected: list[Finding | None]) -> tuple[Finding, ...]:
     findings = [finding for finding in suspected if finding is not None]
-    if case is not None and case.low:
-        explained = sum(finding.severity for finding in findings) >= (1 - case.recall) / 4
-        if not explained and "low_search_effort" not in (finding.cause for finding in findings):
-            findings.append(experiments.unexplained(case))
     root = max((one.severity for one in findings if one.cause not in SYMPTOMS), default=0)
 
     def rank(finding: Finding) -> tuple[float, bool]:
@@ -175,4 +186,22 @@ def _describe(
         hubs=tuple(hubs),
         duplicate_groups=tuple(map(ids, structure.duplicate_groups())),
         zero_vectors=ids(structure.zero_vectors),
+        undecided=_why_undecided(graph, case.now.result if case else None),
     )
+
+
+def _why_undecided(graph: Graph, recall: RecallResult | None) -> str | None:
+    if not graph.adapter.searchable:
+        return None
+    if recall is None:
+        return "recall cannot be measured without the points"
+    if recall.kind == "graph":
+        return "the recall of new queries is unknown and may be lower, so give `queries`"
+    if recall.low < HEALTHY_RECALL - experiments.CLEAR_GAIN and recall.high >= HEALTHY_RECALL:
+        remedy = "`queries` that the index does not hold" if recall.estimated else "more queries"
+        return f"recall could be as low as {recall.low:.3f}, so give {remedy}"
+    if recall.lossy_vectors:
+        return (
+            "what the index loses by rounding its vectors is unknown, so give the original `points`"
+        )
+    return None

@@ -26,8 +26,11 @@ def low_search_effort(case: Case) -> Finding | None:
     effort = case.effort
     if effort is None or not case.low:
         return None
-    count = len(case.best.recalls)
-    if case.best.recalls.mean() - case.now.recalls[:count].mean() < CLEAR_GAIN:
+    gains = case.best.recalls - case.now.recalls[: len(case.best.recalls)]
+    noise = 2 * gains.std() / np.sqrt(len(gains))
+    if gains.mean() <= max(noise, min(CLEAR_GAIN, (1 - case.recall) / 4)):
+        highest = max(effort.measured)
+        case.ruled_out.append(f"search effort (up to {effort.name}={highest:g})")
         return None
     own, best = case.graph.settings.get(effort.name), case.best.result.value
     enough = next(p for p in effort.curve() if p.recall >= min(best - 0.01, HEALTHY_RECALL + 0.02))
@@ -48,20 +51,48 @@ def low_search_effort(case: Case) -> Finding | None:
             "recall_when_raised": enough.recall,
         },
         advice,
-        best - case.recall,
+        float(gains.mean()),
+    )
+
+
+def filter_leak(case: Case) -> Finding:
+    searches = case.now.result.samples
+    return Finding(
+        "filter_leak",
+        f"{searches:,} searches returned {case.leaked:,} ids that the filter forbids.",
+        {"leaked": case.leaked, "searches": searches},
+        "Make the search apply the filter, or check that `allowed` names the same ids as it does. "
+        "Recall cannot be judged until then.",
+        min(case.leaked / (searches * case.k), 1),
     )
 
 
 def unexplained(case: Case) -> Finding:
-    """Recall is low, and nothing but the effort of the build or of a hidden search is left."""
-    advice = "Build it with more effort, or mend it with repair."
-    if case.graph.is_index:
-        advice = "No setting within reach mends it: build with more links, or search harder."
-    if case.graph.lossy:
-        advice += " Pass the original points, so that storage precision can be judged."
-    evidence = {"recall": case.recall, "recall_at_full_effort": case.best.result.value}
-    summary = f"Recall is {case.recall:.3f}, and no fault in the data explains it."
-    return Finding("low_search_effort", summary, evidence, advice, 1 - case.recall)
+    """Recall is low, and no cause has evidence. Say what was tried, and what could be."""
+    graph, structure, advice = case.graph, case.structure, []
+    ruled_out = list(case.ruled_out)
+    if graph.layers and graph.layers.entry is not None and not len(structure.unreachable):
+        ruled_out.append("unreachable points")
+    if structure.norms is not None and structure.copies.max() == 1:
+        ruled_out.append("duplicates")
+    if not graph.uses_stored_points or not graph.adapter.records_metric:
+        advice.append(f"Check that it was built from these points, under {case.now.result.metric}.")
+    if case.reader.oracle is not None:
+        advice.append("If so, mend it with repair." if advice else "Mend it with repair.")
+    elif case.effort is None:
+        advice.append("It offers no search setting, so more effort was not tried.")
+    elif structure.has_links:
+        advice.append("A build with more links a point may do better.")
+    if graph.lossy:
+        advice.append("Pass the original points, so that storage precision can be judged.")
+    summary = f"Recall is {case.recall:.3f}, and no cause was found for most of the misses."
+    if ruled_out:
+        summary += f" Ruled out: {', '.join(ruled_out)}."
+    evidence = {"recall": case.recall, "ruled_out": ruled_out}
+    if case.effort is not None:
+        evidence["recall_at_full_effort"] = case.best.result.value
+    remedy = " ".join(advice) or "Compare its results with exact_neighbors for the worst rows."
+    return Finding("unexplained", summary, evidence, remedy, 1 - case.recall)
 
 
 def filtered(case: Case) -> Finding | None:
@@ -76,6 +107,7 @@ def filtered(case: Case) -> Finding | None:
         )
         unfiltered = Trial(open_reader, EXPERIMENT_SUBJECTS, case.rng).measure().result.value
     if (empty if unfiltered is None else unfiltered - case.recall) < CLEAR_GAIN:
+        case.ruled_out += [] if unfiltered is None else ["the filter"]
         return None
     summary = f"The filter admits {share:.1%} of the points, and recall is {case.recall:.3f}"
     return Finding(
@@ -87,7 +119,9 @@ def filtered(case: Case) -> Finding | None:
             "unfiltered_recall": unfiltered,
             "empty_slots": empty,
         },
-        "Search harder in proportion, or scan the allowed points exactly.",
+        f"Raise {case.effort.name} in proportion, or scan the allowed points exactly."
+        if case.effort
+        else "Filter during the search rather than after it, or scan the allowed points exactly.",
         (1 if unfiltered is None else unfiltered) - case.recall,
     )
 
@@ -107,6 +141,7 @@ def storage_precision(case: Case) -> Finding | None:
         case.trial.truth.recalls(case.subjects, reader.rank(probes, *flatten_rows(found))).mean()
     )
     if 1 - limit < CLEAR_GAIN:
+        case.ruled_out.append("storage precision")
         return None
     advice = "Store them more precisely, or fetch more candidates and rank those by the originals."
     if not graph.adapter.lossy:
@@ -129,6 +164,7 @@ def cancellation(case: Case) -> Finding | None:
     queries, radii = np.asarray(probes.vectors), case.trial.truth.of(case.subjects)[1][:, -1]
     length, radius = float(np.median(np.linalg.norm(queries, axis=1))), float(np.median(radii))
     if length**2 * 2.0**-24 < 1e-4 * radius**2:
+        case.ruled_out.append("float32 cancellation")
         return None
     recall = min(case.best.result.value, _in_one_large_batch(case))
     count = min(CANDIDATES_A_NEIGHBOR * case.k, len(graph) - 1, 2000)
@@ -147,6 +183,7 @@ def cancellation(case: Case) -> Finding | None:
         return None
     as_given, centred = recall_around(np.zeros(1)), recall_around(queries.mean(axis=0))
     if 1 - as_given < max(CLEAR_GAIN, (1 - recall) / 4):
+        case.ruled_out.append("float32 cancellation")
         return None
     return Finding(
         "cancellation",
@@ -174,7 +211,8 @@ def metric_mismatch(case: Case) -> Finding | None:
     if not isinstance(space, DenseSpace) or not (by_links or is_low(case.best)):
         return None
     scores: dict[str, float] = {}
-    for metric in sorted(METRICS[:3] if by_links else METRICS, key=lambda m: m != graph.metric):
+    metrics = sorted(METRICS[:3] if by_links else METRICS, key=lambda m: m != graph.metric)
+    for metric in metrics:
         other = graph.measured_in(DenseSpace(space.points, metric, space.rows))
         if by_links:
             scores[metric] = _nearest_is_linked(case, other)
@@ -184,6 +222,7 @@ def metric_mismatch(case: Case) -> Finding | None:
             return None
     best, own = max(scores, key=scores.__getitem__), scores[space.metric]
     if scores[best] - own < (0.2 if by_links else max(LEAST_METRIC_GAIN, (1 - own) / 4)):
+        case.ruled_out.append(f"a build for {' or '.join(metrics[1:])}")
         return None
     what = "share of points linked to their nearest neighbour" if by_links else "recall"
     return Finding(

@@ -46,15 +46,25 @@ class Case:
     """A graph's structure, and its recall now and at full effort. The causes share it."""
 
     def __init__(
-        self, graph: Graph, structure: Structure, trial: Trial, rng: np.random.Generator
+        self,
+        graph: Graph,
+        structure: Structure,
+        trial: Trial,
+        rng: np.random.Generator,
+        target: float | None = None,
     ) -> None:
+        """With a `target`, recall is already known to fall short of it."""
+        self.wanted = target or HEALTHY_RECALL
         self.graph, self.structure, self.trial, self.rng = graph, structure, trial, rng
         self.reader, self.k = trial.reader, trial.reader.k
         self.now = self.best = trial.measure()
         self.effort = Effort.of(trial)
-        if self.effort is not None:
+        if self.effort is not None and not self.now.result.leaked:
             self._raise_effort(self.effort)
-        self.recall, self.low = self.now.result.value, is_low(self.now)
+        self.recall, self.low = self.now.result.value, target is not None or is_low(self.now)
+        self.leaked = self.now.result.leaked
+        #: What the experiments looked for and did not find.
+        self.ruled_out: list[str] = []
 
     def _raise_effort(self, effort: Effort) -> None:
         # A library may be unable to say which value is in force.

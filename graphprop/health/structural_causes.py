@@ -26,7 +26,9 @@ def unreachable(structure: Structure, case: Case | None) -> Finding | None:
         "unreachable",
         f"{len(lost):,} of {n:,} points cannot be returned by any search, at any effort.",
         {"count": len(lost), "share": len(lost) / n, "examples": _examples(structure.graph, lost)},
-        "Relink them with repair, or rebuild with more links a point.",
+        "Relink them with repair, or rebuild with more links a point."
+        if structure.repairable
+        else "Rebuild with more links a point.",
         len(lost) / n,
     )
 
@@ -39,7 +41,7 @@ def deletions(structure: Structure, case: Case | None) -> Finding | None:
         "deletions",
         f"{share:.0%} of the index is deleted, yet still takes memory and is walked by searches.",
         {"share": share, "deleted": int((~structure.live).sum()), "recall": case and case.recall},
-        "Rebuild from the live points, or let new points reuse the deleted slots.",
+        "Rebuild from the live points.",
         max(share / 10, 1 - case.recall if case and case.low else 0),
     )
 
@@ -80,7 +82,8 @@ def duplicates(structure: Structure, case: Case | None) -> Finding | None:
         "duplicates",
         summary,
         {**evidence, "unreachable_copies": stranded, "neighbours_displaced": displaced},
-        "Index one copy of each and map the others to it; or let repair link the copies outwards.",
+        "Index one copy of each and map the others to it"
+        + ("; or let repair link the copies outwards." if structure.repairable else "."),
         max(displaced if trapped else 0, stranded / len(copies)),
     )
 
@@ -113,14 +116,19 @@ def unequal_norms(structure: Structure, case: Case | None) -> Finding | None:
 
 
 def short_rows(structure: Structure, case: Case | None) -> Finding | None:
-    if case is None:
+    if case is None or case.leaked:  # forbidden ids are dropped, which leaves any row short
         return None
     if case.reader.oracle is not None:
         lengths = structure.out_degrees[structure.live].clip(max=case.k)
         what, advice = "rows", "Fill them with repair."
     else:
         lengths = (case.now.found >= 0).sum(axis=1)
-        what, advice = "sampled searches", "Search harder: at least k must be within reach."
+        what, advice = "sampled searches", "The search must have at least k points within reach."
+        if (
+            case.effort
+            and (case.best.found >= 0).mean() > lengths[: len(case.best.found)].mean() / case.k
+        ):
+            advice += f" Raising {case.effort.name} finds more."
     short, missing = int((lengths < case.k).sum()), float(1 - lengths.mean() / case.k)
     if not short:
         return None
@@ -147,12 +155,15 @@ def disconnected(structure: Structure, case: Case | None) -> Finding | None:
         return Finding("disconnected", summary, evidence, advice, apart)
     crossing = evidence["true_neighbours_across"] = _share_across(structure, case)
     if crossing or len(structure.unreachable):
-        advice = "Edges between them are missing; add them with repair."
+        remedy = "add them with repair" if structure.repairable else "rebuild with more links"
+        advice = f"Edges between them are missing; {remedy}."
         return Finding("disconnected", summary, evidence, advice, apart * max(crossing, 0.5))
     advice = (
         "No point checked has a true neighbour in another component: the data falls into separate "
-        "clusters, and there is nothing to repair. A larger k may join them."
+        "clusters, and there is nothing to repair."
     )
+    if not case.graph.is_index:
+        advice += " A larger k may join them."
     return Finding("disconnected", summary, evidence, advice, 0.0)
 
 

@@ -22,6 +22,14 @@ class Structure:
         self.live: Mask = np.ones(self.size, bool) if live is None else live
         self.has_links = graph.layers is not None
 
+    @property
+    def repairable(self) -> bool:
+        """Whether `repair` takes this source."""
+        graph, layers = self.graph, self.graph.layers
+        if not graph.is_index:
+            return True
+        return layers is not None and layers.beam_setting is not None and graph.adapter.relinkable
+
     @cached_property
     def unreachable(self) -> Slots:
         """Live slots to which no path leads from the entry point, in any layer."""

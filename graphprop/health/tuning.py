@@ -28,7 +28,7 @@ SAMPLE_RANGE = (2000, 20_000)
 
 @dataclass(frozen=True)
 class Tuning(Result):
-    """The outcome of `tune`."""
+    """The outcome of `tune`. It is true only if a setting reaches the target."""
 
     #: For `Graph.with_settings`; None if no setting reaches the target.
     settings: dict[str, float] | None
@@ -36,12 +36,13 @@ class Tuning(Result):
     recall: RecallResult
     #: The recall that was asked for.
     target: float
-    #: That of the one-sided bound which had to reach it.
+    #: That of the one-sided bound which had to reach it. It is no guarantee if the recall is
+    #: `estimated`.
     confidence: float
     #: Why no setting reaches the target; None if one does.
     reason: str | None
     #: The name of the setting, such as "ef".
-    setting: str | None
+    setting: str
     #: Recall at each value tried.
     curve: tuple[CurvePoint, ...]
 
@@ -50,14 +51,23 @@ class Tuning(Result):
         """Whether any setting reaches the target."""
         return self.settings is not None
 
-    def __str__(self) -> str:
-        goal = (
-            f"recall@{self.recall.k} of {self.target:g} with {percent(self.confidence)} confidence"
-        )
+    def __bool__(self) -> bool:
+        return self.reached
+
+    def verdict(self) -> str:
+        """Return one sentence that says which setting reaches the target."""
+        goal = f"recall@{self.recall.k} of {self.target:g}"
         if self.settings is None:
-            return f"No setting reaches {goal}. {self.reason}"
-        chosen = describe_settings(self.settings) or "The index, which has no settings,"
-        return f"{chosen} reaches {goal}: {self.recall.figure()}."
+            return f"No value of {self.setting} is shown to reach {goal}."
+        if self.recall.estimated:
+            return f"{describe_settings(self.settings)} is estimated to reach {goal}."
+        return f"{describe_settings(self.settings)} reaches {goal}."
+
+    def __str__(self) -> str:
+        if self.settings is None:
+            return f"{self.verdict()} {self.reason}"
+        certainty = "" if self.recall.estimated else f" with {percent(self.confidence)} confidence"
+        return f"{self.verdict().removesuffix('.')}{certainty}: {self.recall.figure()}."
 
 
 def tune(
@@ -78,7 +88,7 @@ def tune(
     Parameters
     ----------
     graph : Graph or object
-        An index, or anything else that can be searched.
+        An index that has a search setting.
     k : int, default=10
     target : float
         The query recall to reach, below 1.
@@ -94,6 +104,11 @@ def tune(
     Returns
     -------
     Tuning
+
+    Raises
+    ------
+    InputError
+        If the source has no search setting to vary.
     """
     target, confidence = (
         as_number("target", target, 0, 1),
@@ -102,6 +117,12 @@ def tune(
     graph, generator = as_graph(graph), np.random.default_rng(rng)
     if not graph.adapter.searchable:
         raise InputError(f"this {graph.backend} graph has no search to tune; see repair")
+    if not graph.adapter.tunable:
+        raise InputError(
+            f"tune has nothing to vary: this {graph.backend} source offers no search setting. "
+            "To check it as it is, give query_recall a `threshold` (on the command line, "
+            "check --min-recall)"
+        )
     # The bound must come within a small part of what the target leaves to miss.
     samples = int(np.clip(45 / (1 - target), *SAMPLE_RANGE))
     # Only the interval's lower end matters, so it may take all of the risk.
@@ -109,16 +130,16 @@ def tune(
     with graph.naming_points():
         reader = query_reader(graph, k, queries, generator, n_jobs)
         trial = Trial(reader, samples, generator, target=target, confidence=two_sided)
-        effort = Effort.of(trial)
-        best = trial.measure().result if effort is None else _cheapest(effort, target)
+        effort = Effort(trial)
+        best = _cheapest(effort, target)
         return Tuning(
             settings={**best.settings} if best.passed else None,
             recall=best,
             target=target,
             confidence=confidence,
             reason=None if best.passed else _why_not(trial, best, target, generator),
-            setting=effort.name if effort else None,
-            curve=effort.curve() if effort else (),
+            setting=effort.name,
+            curve=effort.curve(),
         )
 
 
@@ -128,6 +149,8 @@ def _cheapest(effort: Effort, target: float) -> RecallResult:
     passing, value = math.inf, effort.lowest
     while value not in effort.measured:
         result = effort.at(value, give_up=True).result
+        if result.leaked:
+            return result
         if result.passed:
             passing = value
         else:
@@ -169,15 +192,24 @@ def _next_value(effort: Effort, failing: list[float], passing: float, target: fl
 
 
 def _why_not(trial: Trial, best: RecallResult, target: float, rng: np.random.Generator) -> str:
-    at = f" at {describe_settings(best.settings)}" if best.settings else ""
-    if best.value >= target:
+    at = f"at {describe_settings(best.settings)}"
+    if best.leaked:
         return (
-            f"Recall is {best.value:.4f}{at}, but {best.samples:,} samples prove only "
+            f"filter_leak: {at}, the searches returned {best.leaked:,} ids that the filter forbids."
+        )
+    if best.estimated and best.high >= target:
+        return (
+            f"Recall is estimated as {best.value:.4f} {at}, but could be as low as {best.low:.4f}: "
+            "give `queries` that the index does not hold (on the command line, --queries)."
+        )
+    if best.high >= target:
+        return (
+            f"Recall is {best.value:.4f} {at}, but {best.samples:,} samples prove only "
             f"{best.low:.4f}: give more queries, or a lower target."
         )
     graph = trial.reader.graph.with_settings(**best.settings)
-    structure = Structure(graph)
-    case = Case(graph, structure, Trial(trial.reader.reading(graph), EXPERIMENT_SUBJECTS, rng), rng)
-    case.low = True
+    structure, reader = Structure(graph), trial.reader.reading(graph)
+    case = Case(graph, structure, Trial(reader, EXPERIMENT_SUBJECTS, rng), rng, target)
     causes = [one for one in find_causes(structure, case) if one.severity]
-    return " ".join([f"The best is {best.value:.3f}{at}.", *map(str, causes[:1])])
+    best_is = "The best is estimated as" if best.estimated else "The best is"
+    return " ".join([f"{best_is} {best.value:.3f} {at}.", *map(str, causes[:1])])

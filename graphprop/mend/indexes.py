@@ -46,13 +46,13 @@ class Attempt:
 def repair_index(
     graph: Graph, k: int | None, queries: Any, rng: np.random.Generator, n_jobs: int | None
 ) -> Repair:
-    layers = graph.layers
-    if layers is None or layers.beam_setting is None or not graph.adapter.relinkable:
+    structure = Structure(graph)
+    if not structure.repairable:
         raise InputError(
             f"repair cannot relink this {graph.backend} index; it mends k-NN graphs, "
             "hnswlib and faiss HNSW. See tune, or diagnose"
         )
-    judge = Judge(graph, best_reader(graph, k, queries, rng, n_jobs), rng)
+    judge = Judge(structure, best_reader(graph, k, queries, rng, n_jobs), rng)
     chosen, held_back = _first_harmless(judge)
     return Repair(
         repaired=chosen.repaired,
@@ -100,8 +100,8 @@ def _best_one_link(judge: "Judge") -> Attempt | None:
 class Judge:
     """Compares relinked copies with the original, each on a fresh sample."""
 
-    def __init__(self, graph: Graph, reader: Reader, rng: np.random.Generator) -> None:
-        self.graph, self.reader, self.rng, self.structure = graph, reader, rng, Structure(graph)
+    def __init__(self, structure: Structure, reader: Reader, rng: np.random.Generator) -> None:
+        self.graph, self.reader, self.rng, self.structure = structure.graph, reader, rng, structure
 
     def attempt(self, relink: Callable[[Relinker], Array]) -> Attempt:
         graph, relinker = self.graph, Relinker(self.graph, self.structure, self.reader.n_threads)
