@@ -1,10 +1,13 @@
 import inspect
+import math
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from graphprop._core import simd
+from graphprop.exact import Scanner
+from graphprop.mend import links
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -34,3 +37,11 @@ def simd_level(request):
     simd.set_level(request.param)
     yield request.param
     simd.set_level(before)
+
+
+@pytest.fixture
+def always_walk(monkeypatch):
+    """Make repair walk. At the sizes that tests can afford, it would rightly prefer a scan."""
+    plan = Scanner.plan_for_all
+    monkeypatch.setattr(Scanner, "plan_for_all", lambda scanner, k: (plan(scanner, k)[0], 1e6))
+    monkeypatch.setattr(links, "scan_nanoseconds", lambda space, n_rows: math.inf)

@@ -12,18 +12,10 @@ from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 
 import faults
 import graphprop as gp
-from graphprop.mend import links, neighbors
 from reference import METRICS, damaged, distances, hnswlib_index, knn, normal, row_recalls
 
 POINTS = normal(0, 1500, 6) @ normal(1, 6, 120)
 POOR = damaged(POINTS, 8, 0.3)
-
-
-@pytest.fixture
-def always_walk(monkeypatch):
-    """At the sizes that tests can afford, a scan would rightly be preferred."""
-    monkeypatch.setattr(neighbors, "scan_nanoseconds", lambda space, n_rows: 1e6)
-    monkeypatch.setattr(links, "scan_nanoseconds", lambda space, n_rows: np.inf)
 
 
 @pytest.mark.usefixtures("always_walk")

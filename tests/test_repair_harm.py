@@ -17,16 +17,6 @@ PLANE = normal(0, 400, 2)
 PLANE[:6] = PLANE[6]  # edges of length zero
 
 
-@pytest.fixture
-def always_walk(monkeypatch):
-    """At the sizes that tests can afford, a scan would rightly be preferred."""
-    monkeypatch.setattr(gp.exact.Scanner, "plan_for_all", _dear_scan)
-
-
-def _dear_scan(scanner, k):
-    return np.arange(scanner.size), 1e6
-
-
 def awkward(kind, seed, n, dim):
     rng = np.random.default_rng(seed)
     points = normal(seed, n, 6) @ normal(seed + 1, 6, dim)
