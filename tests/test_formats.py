@@ -246,12 +246,28 @@ def test_text_keeps_every_bit(tmp_path_factory, array, separator, index):
         (",0\n0,a\n1,b\n2,a\n", ["a", "b", "a"]),
         ("1.000e+00\n0.000e+00\n1.000e+00\n", [1, 0, 1]),
         ("caf\u00e9\ncafe\u0301\ntea\n", ["caf\u00e9", "caf\u00e9", "tea"]),
+        ("Survey\nMay\n\nlabel\ncat\ndog\ncat\n", ["cat", "dog", "cat"]),
+        ("Survey\nclass\n3\n1\n3\n", [3, 1, 3]),
+        ("cat\nlabel\ndog\n", ["cat", "label", "dog"]),
         ("01\n1\n2\n", ["01", "1", "2"]),
         ("7\nother\n7\n", ["7", "other", "7"]),
     ],
 )
 def test_labels(content, labels):
     assert read_labels(text_file(content), count=3).tolist() == labels
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+def test_long_lines(separator):
+    wide = normal(0, 3, 6000)
+    np.savetxt("wide.txt", wide, delimiter=separator)
+    assert np.array_equal(read_vectors("wide.txt"), wide)
+
+
+def test_a_text_cell_may_span_lines():
+    table = pd.DataFrame({"text": ['one\n"two", three\n\nfour'] * 3, "a": [0.5, 1, 2], "b": 0.25})
+    table.to_csv("t.csv", index=False)
+    assert np.array_equal(read_vectors("t.csv", "a:b"), table[["a", "b"]])
 
 
 def test_fit_and_predict_from_one_table():

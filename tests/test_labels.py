@@ -130,8 +130,9 @@ def test_spelling_counts_only_where_it_tells_classes_apart(classes, truth, said)
 def test_what_is_no_class_is_refused():
     np.savetxt("y.csv", X[:, 0], "%.4f")
     assert "continuous" in run("fit x.npy y.csv -o model").stderr
-    Path("y.csv").write_text("1\nnan\n2\n" * 4)
-    assert "no value in row 2" in run("fit x.npy y.csv -o model").stderr
+    for gap in ("nan", "NA", "#N/A", "#DIV/0!"):
+        Path("y.csv").write_text(f"1\n{gap}\n2\n" * 4)
+        assert "no value in row 2" in run("fit x.npy y.csv -o model").stderr
     Path("y.csv").write_text("label\n" + "a\n" * 11)
     assert "11 labels for 12 points" in run("fit x.npy y.csv -o model").stderr
     gp.CutClassifier().fit(X, ["", "a"] * 6).save("model")

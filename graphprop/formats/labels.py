@@ -15,6 +15,8 @@ INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 #: How `numpy.savetxt` writes any number, and nobody a name.
 SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]+e[-+][0-9]{2}")
+#: What NumPy, R and spreadsheets write in place of a number that they lack.
+NO_NUMBER = re.compile(r"nan|n/?a|#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
 #: What would be taken for a separator, a quote, a line's end or a comment.
 NEEDS_QUOTES = re.compile(r'[\t;,|"\r\n]|^#|^sep=|^\ufeff|^\s|\s$|^$')
 
@@ -59,9 +61,10 @@ def _typed(texts: list[str], n_rows: int) -> Array:
     """Labels are numbers only if they will be written back the same: 02134 and 1E3 are text."""
     if all(map(INTEGER.fullmatch, texts)):
         return np.array(texts).astype(np.int64)
-    if not all(NUMBER.fullmatch(text) or text.lower() == "nan" for text in texts):
+    present = {text for text in texts if not NO_NUMBER.fullmatch(text)}
+    if not present or not all(map(NUMBER.fullmatch, present)):
         return np.array(texts)
-    numbers = np.array(texts).astype(np.float64)
+    numbers = np.array([float(text) if text in present else np.nan for text in texts])
     if (numbers == numbers.round()).all():
         if all(map(SCIENTIFIC.fullmatch, texts)) and np.abs(numbers).max() < 2**53:
             return numbers.astype(np.int64)

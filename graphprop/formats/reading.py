@@ -69,8 +69,11 @@ def read_neighbors(name: Name, key: str | None = None, *, option: str = "key") -
         ids = np.asarray(graph[...])
     # Text has no types, and NumPy writes integers there as 1.000e+00.
     if reader is text.read_text and ids.dtype.kind == "f":
-        if not ((ids == ids.round()) & (np.abs(ids) <= 2**53)).all():
-            raise request.error("must hold integer ids; vectors go in `points` (--points)")
+        if (wrong := (ids != ids.round()) | (np.abs(ids) > 2**53)).any():
+            raise request.error(
+                f"must hold integer ids, but has {ids[wrong][0]} in row "
+                f"{wrong.any(axis=1).argmax() + 1}; vectors go in `points` (--points)"
+            )
         return ids.astype(np.int64)
     return ids
 

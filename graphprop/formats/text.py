@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, tee
 
@@ -37,7 +38,8 @@ def read_text(request: Request) -> Array:
 def read_table(request: Request) -> columns.Table:
     pandas = require("pandas")
     try:
-        layout = _layout(request)
+        with _any_line_length():
+            layout = _layout(request)
         frame = pandas.read_csv(
             request.path,
             sep=r"\s+" if layout.separator == " " else layout.separator,
@@ -64,6 +66,16 @@ def read_table(request: Request) -> columns.Table:
         if not (is_margin and cells.isna().all()):
             table[name] = _parsed(cells.to_numpy(), name, layout, request)
     return table
+
+
+@contextmanager
+def _any_line_length() -> Iterator[None]:
+    """Tried with the wrong separator, a long vector is one cell, over the csv module's limit."""
+    before = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
 
 
 def _records(lines: Iterable[str]) -> Iterator[str]:
@@ -109,6 +121,8 @@ def _layout(request: Request) -> Layout:
         if all(map(_is_value, rows[min(rows)])):
             break
         del rows[min(rows)]
+    if request.role == "labels" and width == 1:
+        rows = _below_title(rows, separator, request)
     (start, first), *rest = rows.items()
     body = [row for _, row in rest]
     if not _is_header(first, body, separator, request) or _is_label(first, separator, request):
@@ -120,6 +134,19 @@ def _layout(request: Request) -> Layout:
     first = [""] * (len(first) == width - 1) + first  # as R's write.table has it
     names = [name or f"Unnamed: {place}" for place, name in enumerate(first)]
     return Layout(separator, rest[0][0], names)
+
+
+def _below_title(
+    rows: dict[int, list[str]], separator: str, request: Request
+) -> dict[int, list[str]]:
+    """In one column, a title shows only by a header below it, with all the labels below that."""
+    for at, row in list(rows.items())[1:]:
+        if LABEL_NAME.fullmatch(cell := "".join(row)):
+            cells = [row[0].strip() for row in _every_row(separator, request)]
+            if cells.count(cell) == 1 and len(cells) - cells.index(cell) - 1 == request.count:
+                return {place: row for place, row in rows.items() if place >= at}
+            break
+    return rows
 
 
 def _separator(lines: list[str], request: Request) -> str:
