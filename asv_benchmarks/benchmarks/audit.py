@@ -9,8 +9,9 @@ import numpy as np
 
 import graphprop as gp
 
-from .data import Array, cached, load, loaded_hnswlib, saved_hnswlib
-from .timing import relative_time, seconds
+from .best_settings import with_faiss_at_best
+from .data import Array, build_hnswlib, cached, load, loaded_hnswlib, saved_hnswlib
+from .timing import relative_time
 
 K = 10
 
@@ -43,8 +44,9 @@ class RecallBenchmark:
 
         faiss.omp_set_num_threads(1)
         queries = self.X[np.random.default_rng(0).choice(len(self.X), samples, replace=False)]
+        peer = with_faiss_at_best(faiss.knn, *queries.shape, K + 1)
         return relative_time(
-            lambda: self.recall(samples), lambda: faiss.knn(queries, self.X, K + 1), rounds
+            lambda: self.recall(samples), lambda: peer(queries, self.X, K + 1), rounds=rounds
         )
 
 
@@ -93,35 +95,45 @@ class GraphRecallShapes(RecallBenchmark):
         return self.over_faiss(samples, rounds=1 if dim * samples > 10**6 else 5)
 
 
-class CheckKnn:
-    """Mean CPU time on Fashion-MNIST, over that of hnswlib's build. At ef=30, epsilon is 0.005."""
+class FashionIndex:
+    """CPU time on one thread, over that of hnswlib's build, which is timed beside it."""
 
     unit = "ratio"
 
+    def setup(self, *params: Any) -> None:
+        self.X, _, self.queries, _ = load("fashion")
+        self.index = loaded_hnswlib("fashion", self.X.shape[1])
+
+    def over_build(self, work: Callable[[], Any]) -> float:
+        return relative_time(work, lambda: build_hnswlib(self.X), rounds=1, clock=time.process_time)
+
+
+class CheckKnn(FashionIndex):
+    """The mean of 20 seeds. At ef=30, epsilon is 0.005."""
+
     def setup(self) -> None:
-        self.X = load("fashion").X
-        self.path, self.build_seconds = saved_hnswlib("fashion")
-        self.index = loaded_hnswlib("fashion", 784)
+        super().setup()
+        self.path = saved_hnswlib("fashion")
         self.index.set_ef(30)
 
-    def over_build(self, graph: Callable[[], Any], accepted: bool) -> float:
+    def check(self, graph: Callable[[], Any], accepted: bool) -> float:
         def check_with_20_seeds() -> None:
             for seed in range(20):
                 assert gp.check_knn(graph(), rng=seed, n_jobs=1).accepted is accepted
 
-        return seconds(check_with_20_seeds, time.process_time) / 20 / self.build_seconds
+        return self.over_build(check_with_20_seeds) / 20
 
     def track_reject_wrapped_index(self) -> float:
         graph = gp.as_graph(self.index)
-        return self.over_build(lambda: graph, accepted=False)
+        return self.check(lambda: graph, accepted=False)
 
     def track_wrap_and_reject_live_index(self) -> float:
-        return self.over_build(lambda: self.index, accepted=False)
+        return self.check(lambda: self.index, accepted=False)
 
     def track_wrap_and_reject_saved_index(self) -> float:
         options = {"metric": "euclidean", "settings": {"ef": 30}}
-        return self.over_build(lambda: gp.as_graph(self.path, **options), accepted=False)
+        return self.check(lambda: gp.as_graph(self.path, **options), accepted=False)
 
     def track_wrap_and_accept_exact_graph(self) -> float:
         rows = ranked("fashion", self.X)[:, :K]
-        return self.over_build(lambda: gp.as_graph(rows, self.X), accepted=True)
+        return self.check(lambda: gp.as_graph(rows, self.X), accepted=True)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import KNeighborsClassifier
 
 import graphprop as gp
 
+from .best_settings import scikit_learn_classifiers
 from .curves import OURS, Contest, Curve, at_agreement
 from .data import CACHE, Array, build_hnswlib, load, loaded_hnswlib, saved_hnswlib
 from .timing import relative_time, seconds
@@ -34,7 +34,7 @@ def measure(name: str) -> dict[str, Any]:
     )
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model"))
-        size = Path(folder, "model").stat().st_size / saved_hnswlib(name)[0].stat().st_size
+        size = Path(folder, "model").stat().st_size / saved_hnswlib(name).stat().st_size
     threads = relative_time(
         lambda: model.set_params(n_jobs=2).predict(queries),
         lambda: model.set_params(n_jobs=1).predict(queries),
@@ -110,7 +110,9 @@ class Fit:
 
     def track_over_hnswlib_build(self, name: str) -> float:
         model = gp.CutClassifier(n_jobs=1, random_state=0)
-        return relative_time(lambda: model.fit(self.X, self.y), lambda: build_hnswlib(self.X), 1)
+        return relative_time(
+            lambda: model.fit(self.X, self.y), lambda: build_hnswlib(self.X), rounds=1
+        )
 
 
 class Accuracy:
@@ -133,7 +135,7 @@ class Accuracy:
 
 
 class SmallData:
-    """Time to fit and predict, over that of `KNeighborsClassifier`, both at their defaults."""
+    """Time to fit and predict, over that of `KNeighborsClassifier` at its best, on every core."""
 
     params = ([(150, 4), (2000, 2), (1500, 64), (4000, 784)], [1, 10_000])
     param_names = ("shape", "queries")
@@ -142,7 +144,7 @@ class SmallData:
     def track_over_scikit_learn(self, shape: tuple[int, int], n_queries: int) -> float:
         rng = np.random.default_rng(0)
         X, queries = rng.standard_normal(shape), rng.standard_normal((n_queries, shape[1]))
+        models = gp.CutClassifier(5), *scikit_learn_classifiers(5, *shape, threads=True).values()
         return relative_time(
-            lambda: gp.CutClassifier(5).fit(X, X[:, 0] > 0).predict(queries),
-            lambda: KNeighborsClassifier(5).fit(X, X[:, 0] > 0).predict(queries),
+            *(lambda model=model: model.fit(X, X[:, 0] > 0).predict(queries) for model in models)
         )

@@ -38,9 +38,7 @@ class Contest:
         return float(((self.nearest_labels == labels[:, None]) & self.tied).any(axis=1).mean())
 
     def point(self, predict: Callable[[], Array], effort: float) -> tuple[float, float, float]:
-        agreement, (seconds,) = self.agreement(predict()), best_seconds(predict, rounds=1)
-        if seconds < 0.4:
-            (seconds,) = best_seconds(predict, rounds=3)
+        agreement, (seconds,) = self.agreement(predict()), best_seconds(predict, rounds=3)
         return effort, agreement, seconds / len(self.queries) * 1e6
 
     def our_curve(self) -> Curve:

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -94,25 +93,15 @@ def build_hnswlib(X: Array, M: int = 16, ef_construction: int = 200) -> Any:
     return index
 
 
-def saved_hnswlib(name: str) -> tuple[Path, float]:
-    """Return the file of a set's index (M=16, ef_construction=200) and its build's CPU seconds."""
-    path = CACHE / f"{name}.hnswlib"
-
-    def build() -> float:
-        X = load(name).X
-        began = time.process_time()
-        index = build_hnswlib(X)
-        seconds = time.process_time() - began
-        index.save_index(str(path))
-        return seconds
-
-    return path, float(cached(f"{name}.build-seconds", build))
+def saved_hnswlib(name: str) -> Path:
+    """Return the file of a set's index, with M=16 and ef_construction=200."""
+    return Path(saved(f"{name}.hnswlib", lambda to: build_hnswlib(load(name).X).save_index(to)))
 
 
 def loaded_hnswlib(name: str, dim: int) -> Any:
     import hnswlib
 
     index = hnswlib.Index("l2", dim)
-    index.load_index(str(saved_hnswlib(name)[0]))
+    index.load_index(str(saved_hnswlib(name)))
     index.set_num_threads(1)
     return index

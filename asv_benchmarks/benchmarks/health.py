@@ -6,9 +6,10 @@ import numpy as np
 
 import graphprop as gp
 
-from .audit import K, ranked
-from .data import Array, build_hnswlib, cached, load, loaded_hnswlib, saved, saved_hnswlib
-from .timing import best_seconds, relative_time, seconds
+from .audit import FashionIndex, K, ranked
+from .best_settings import descend, narrowest_descent
+from .data import Array, build_hnswlib, cached, load, saved, saved_hnswlib
+from .timing import relative_time, seconds
 
 EFS = (10, 20, 50, 100)
 
@@ -45,7 +46,7 @@ class RecallWithoutQueries:
         if backend == "faiss":
             self.graph = faiss_hnsw(name, X)
         else:
-            self.graph = gp.as_graph(saved_hnswlib(name)[0], metric="euclidean")
+            self.graph = gp.as_graph(saved_hnswlib(name), metric="euclidean")
 
     def track_worst_error(self, name: str, backend: str) -> float:
         pairs = estimates_and_truth(self.graph, self.queries)
@@ -66,7 +67,7 @@ class RecallUnderDrift:
         def build(path: str) -> None:
             build_hnswlib(X[np.argsort(y, kind="stable")]).save_index(path)
 
-        path = saved("sorted.hnswlib", build) if name == "fashion" else saved_hnswlib(name)[0]
+        path = saved("sorted.hnswlib", build) if name == "fashion" else saved_hnswlib(name)
         self.graph = gp.as_graph(path, metric="euclidean")
 
     def track_intervals_that_miss(self, name: str) -> int:
@@ -94,28 +95,15 @@ class Diagnose:
         return seconds(lambda: gp.diagnose(self.index, rng=0))
 
 
-class FashionIndex:
-    """On one thread, wrapping included."""
-
-    unit = "ratio"
-
-    def setup(self) -> None:
-        self.X, _, self.queries, _ = load("fashion")
-        self.index, self.build_seconds = loaded_hnswlib("fashion", 784), saved_hnswlib("fashion")[1]
-
-
 class Tune(FashionIndex):
     params = (0.95, 0.99)
     param_names = ("target",)
-
-    def setup(self, target: float) -> None:
-        super().setup()
 
     def tuned(self, target: float) -> Any:
         return gp.tune(self.index, target=target, rng=0, n_jobs=1)
 
     def track_time_over_build(self, target: float) -> float:
-        return seconds(lambda: self.tuned(target)) / self.build_seconds
+        return self.over_build(lambda: self.tuned(target))
 
     def track_query_time_over_cheapest(self, target: float) -> float:
         truth = cached(
@@ -134,7 +122,7 @@ class Tune(FashionIndex):
 
 class RepairIndex(FashionIndex):
     def track_time_over_build(self) -> float:
-        return seconds(lambda: gp.repair(self.index, rng=0, n_jobs=1)) / self.build_seconds
+        return self.over_build(lambda: gp.repair(self.index, rng=0, n_jobs=1))
 
 
 class RepairRows:
@@ -151,10 +139,7 @@ class RepairRows:
         return float((rows[:, None] == self.truth[:, :, None]).any(axis=2).mean())
 
     def descend(self, n_neighbors: int, **options: Any) -> Array:
-        from pynndescent import NNDescent
-
-        index = NNDescent(self.X, n_neighbors=n_neighbors, random_state=0, n_jobs=1, **options)
-        return index.neighbor_graph[0][:, 1 : K + 1]
+        return descend(self.X, n_neighbors, **options)[:, 1 : K + 1]
 
     def poor_graph(self) -> Array:
         """Row by row, mix two short runs whose recalls lie on either side of 0.80."""
@@ -172,8 +157,9 @@ class RepairRows:
             return gp.repair(gp.as_graph(self.rows, self.X), rng=0, n_jobs=1).repaired
 
         assert self.recall(repair()) >= 0.99
-        ours, theirs = best_seconds(repair, lambda: self.descend(width), rounds=2)
-        return ours / theirs
+        return relative_time(repair, lambda: self.descend(width), rounds=2)
 
     def smallest_width(self) -> int:
-        return next(n for n in range(K + 1, 60, 2) if self.recall(self.descend(n)) >= 0.99)
+        return narrowest_descent(
+            self.X, range(K + 1, 60, 2), lambda rows: self.recall(rows[:, 1 : K + 1]) >= 0.99
+        )

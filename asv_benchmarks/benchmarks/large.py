@@ -91,7 +91,7 @@ def mapping_of(array: Any) -> mmap.mmap:
 def mapped_classifier(name: str, **params: Any) -> tuple[Any, Path, Array]:
     path = CACHE / f"{name}.{params.get('strategy', 'adaptive')}.model"
     if not path.exists():
-        graph = gp.as_graph(saved_hnswlib(name)[0], metric="euclidean")
+        graph = gp.as_graph(saved_hnswlib(name), metric="euclidean")
         gp.CutClassifier.from_graph(graph, load(name).y, random_state=0, **params).save(path)
     model = gp.CutClassifier.load(path, mmap=True).set_params(n_jobs=1)
     return model.predict, path, model._fitted.model.state["points"]
@@ -104,7 +104,7 @@ def mapped_hnswlib(name: str) -> tuple[Any, Path, Array]:
     """
     from graphprop._core.search import Searcher
 
-    path, data = saved_hnswlib(name)[0], load(name)
+    path, data = saved_hnswlib(name), load(name)
     graph = gp.as_graph(path, metric="euclidean")
     searcher = Searcher(graph.space, list(graph.layers.layers), graph.layers.entry, None)
 
@@ -134,7 +134,7 @@ def classify_from_disk(name: str, classifier: str, share: int) -> dict[str, floa
     queries, error = data.X_test[:, None], np.mean(predict(data.X_test) != data.y_test)
     mapping_of(mapped).madvise(mmap.MADV_DONTNEED)  # or what loading touched would be free
     evict(path)
-    cap_memory(saved_hnswlib(name)[0].stat().st_size // share)
+    cap_memory(saved_hnswlib(name).stat().st_size // share)
     deadline = time.monotonic() + 3
     for query in queries[:-500]:
         if time.monotonic() < deadline:

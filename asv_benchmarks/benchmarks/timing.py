@@ -11,12 +11,15 @@ def seconds(work: Callable[[], Any], clock: Callable[[], float] = time.perf_coun
     return clock() - began
 
 
-def best_seconds(*rivals: Callable[[], Any], rounds: int = 5) -> list[float]:
+def best_seconds(
+    *rivals: Callable[[], Any], rounds: int = 5, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
     """Return each rival's best time. They take turns, so that noise falls on all alike."""
-    times = [[seconds(work) for work in rivals] for _ in range(rounds)]
+    times = [[seconds(work, clock) for work in rivals] for _ in range(rounds)]
     return [min(column) for column in zip(*times, strict=True)]
 
 
-def relative_time(ours: Callable[[], Any], peer: Callable[[], Any], rounds: int = 5) -> float:
-    our_time, peer_time = best_seconds(ours, peer, rounds=rounds)
-    return our_time / peer_time
+def relative_time(ours: Callable[[], Any], *peers: Callable[[], Any], **timing: Any) -> float:
+    """Return our time over that of the fastest peer. The options are those of `best_seconds`."""
+    our_time, *peer_times = best_seconds(ours, *peers, **timing)
+    return our_time / min(peer_times)

@@ -3,21 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+from ..best_settings import MOST_TREE_DIMENSIONS, with_faiss_at_best
 from ..data import Array
 
 Rivals = dict[str, Callable[[], Any]]
 #: Our call, and the ways to do without it.
 Race = tuple[Callable[[], Any], Rivals]
 
-MOST_TREE_DIMENSIONS = 8
-
 
 def neighbors(X: Array, queries: Array, k: int, metric: str = "euclidean") -> Rivals:
-    """Brute force by faiss and, in few dimensions, SciPy's k-d tree at its fastest to build."""
+    """Brute force by faiss and, in few dimensions, SciPy's k-d tree."""
     import faiss
     from scipy.spatial import KDTree
-
-    default = faiss.cvar.distance_compute_blas_threshold
 
     def rows() -> tuple[Array, Array]:
         if metric != "cosine":
@@ -27,27 +24,24 @@ def neighbors(X: Array, queries: Array, k: int, metric: str = "euclidean") -> Ri
             faiss.normalize_L2(part)
         return unit
 
-    def brute(blas_from: int) -> Array:
+    def brute() -> Array:
         points, asked = rows()
-        faiss.cvar.distance_compute_blas_threshold = blas_from
         kind = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1}
-        found = faiss.knn(asked, points, k, kind.get(metric, faiss.METRIC_INNER_PRODUCT))[1]
-        faiss.cvar.distance_compute_blas_threshold = default
-        return found
+        return faiss.knn(asked, points, k, kind.get(metric, faiss.METRIC_INNER_PRODUCT))[1]
 
-    def tree() -> Array:
+    def tree(tidy: bool) -> Array:
         points, asked = rows()
-        built = KDTree(points, balanced_tree=False, compact_nodes=False)
+        built = KDTree(points, balanced_tree=tidy, compact_nodes=tidy)
         return built.query(asked, k, p=1 if metric == "manhattan" else 2)[1]
 
     rivals: Rivals = {}
     has_tree = X.shape[1] <= MOST_TREE_DIMENSIONS and metric != "inner_product"
     if has_tree:
-        rivals["k-d tree"] = tree
+        rivals["k-d tree"] = lambda: tree(False)
+        if 100 * len(queries) >= len(X):  # a slower build may repay itself
+            rivals["balanced k-d tree"] = lambda: tree(True)
     if not has_tree or len(X) * len(queries) <= 10**9:  # beyond that it loses by far
-        rivals["faiss"] = lambda: brute(default)
-        if len(queries) > 1 and queries.size < default and metric != "manhattan":
-            rivals["faiss with BLAS"] = lambda: brute(0)  # which it uses too late by itself
+        rivals["faiss"] = with_faiss_at_best(brute, *queries.shape, k)
     return rivals
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 import graphprop as gp
 
-from ..data import Array
+from ..best_settings import MOST_TREE_DIMENSIONS, descend, narrowest_descent
+from ..data import Array, cached
 from . import by_hand, commands, sources
 from .by_hand import Race, Rivals
 from .classifying import fit, fit_and_predict, from_graph, load, predict
@@ -26,7 +27,7 @@ ONE = {"rng": 0, "n_jobs": 1}
 def exact_neighbors(count: int | None, metric: str, data: Data) -> Race:
     """`count` queries; None for every point."""
     X, (n, dim) = data.X, data.shape
-    if count is None and dim > by_hand.MOST_TREE_DIMENSIONS and n * n * dim > 4e11:
+    if count is None and dim > MOST_TREE_DIMENSIONS and n * n * dim > 4e11:
         raise NotImplementedError
     queries = None if count is None else data.queries[:count]
     rivals = by_hand.neighbors(X, X if queries is None else queries, K + (count is None), metric)
@@ -109,21 +110,25 @@ def tune(source: Source, data: Data) -> Race:
     )
 
 
+def _descent_width(X: Array) -> int:
+    """The least that reaches `repair`'s 0.99. It stops at 20, which can only flatter the peer."""
+    truth = gp.exact_neighbors(X, X[:SAMPLES], K + 1)[0][:, 1:]
+    return narrowest_descent(
+        X, range(K + 1, 21, 3), lambda rows: by_hand.overlap(truth, rows[:SAMPLES, : K + 1]) >= 0.99
+    )
+
+
 def repair(source: Source, data: Data) -> Race:
     """The rival builds afresh: the index, or an exact graph, or pynndescent's."""
     X, (n, dim) = data.X, data.shape
     if source.rebuild is not None:
         rivals = {"rebuild": source.rebuild}
-    elif n <= 10**4 or dim <= by_hand.MOST_TREE_DIMENSIONS:
+    elif n <= 10**4 or dim <= MOST_TREE_DIMENSIONS:
         rivals = by_hand.with_truth(X, X, K + 1, source.of_rows)
     else:
-        from pynndescent import NNDescent
-
-        def descend(points: Array) -> Array:
-            return NNDescent(points, n_neighbors=20, n_jobs=1).neighbor_graph[0]
-
-        descend(X[:5000])  # compiles it
-        rivals = {"pynndescent": lambda: source.of_rows(descend(X)[:, : K + 1])}
+        width = int(cached(f"survey-{data.shape}.descent-width", lambda: _descent_width(X)))
+        descend(X[:5000], width)  # compiles it
+        rivals = {"pynndescent": lambda: source.of_rows(descend(X, width)[:, : K + 1])}
     return lambda: gp.repair(source.wrapped(), K, **ONE), rivals
 
 
