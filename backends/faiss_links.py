@@ -10,10 +10,10 @@ from . import faiss_parts
 from .faiss_library import LOCK, is_a, library
 
 # Fields of an HNSW index, or of its graph, that saving loses.
+# Not use_visited_hashset, which affects speed alone: reading it prints to standard output.
 UNSAVED_FLAGS = (
     "check_relative_distance",
     "search_bounded_queue",
-    "use_visited_hashset",
     "prune_headroom",
     "keep_max_size_level0",
 )

@@ -1,5 +1,6 @@
 """What the commands and the API write: whole or not at all, and never over an input."""
 
+import json
 import os
 import resource
 import stat
@@ -267,3 +268,9 @@ def test_no_output_lands_on_the_lists_of_a_faiss_index():
 )
 def test_a_suffix_never_lies(line):
     assert_refused(line, f"cannot write {line.split()[-1]}")
+
+
+def test_no_library_prints_into_the_json():
+    make_source(line := "-m graphprop repair faiss.bin --queries x.npy -o out.bin --json")
+    said = subprocess.run([sys.executable, *line.split()], capture_output=True, check=True)
+    assert "after" in json.loads(said.stdout)
