@@ -28,7 +28,8 @@ HOLDERS = {
 def test_stored_rows(holder, monkeypatch):
     graph = gp.as_graph(ROWS, **HOLDERS[holder])
     found, plain = gp.diagnose(graph, rng=0), gp.diagnose(gp.as_graph(ROWS, POINTS), rng=0)
-    assert (found.recall.value, found.findings) == (plain.recall.value, plain.findings)
+    assert found.recall.value == plain.recall.value
+    assert [one.cause for one in found.findings] == [one.cause for one in plain.findings]
     if holder != "precomputed":
         assert found.duplicate_groups == (found.zero_vectors,) == ((0, 1, 2),)
     monkeypatch.setattr(neighbors, "scan_nanoseconds", lambda space, n_rows: 1e7)

@@ -115,3 +115,28 @@ def reversed_links(Layer layer not None):
                 sources[places[targets[at]]] = vertex
                 places[targets[at]] += 1
     return Layer.from_csr(turned, np.asarray(sources))
+
+
+def changes(Layer old not None, Layer new not None):
+    """Return how many links only `new` has, and how many only `old`, less repeats and loops."""
+    cdef Py_ssize_t size = common_size((old, new)), added = 0, removed = 0, vertex, j
+    cdef int64_t[::1] marks = np.full(size, -1, np.int64)  # 2 v: in v's old row; 2 v + 1: counted
+    cdef Row row
+    with nogil:
+        for vertex in range(size):
+            marks[vertex] = 2 * vertex + 1
+            row = old.row(vertex)
+            for j in range(row.count):
+                if row.links[j] < 0:
+                    break
+                if marks[row.links[j]] < 2 * vertex:
+                    marks[row.links[j]] = 2 * vertex
+                    removed += 1
+            row = new.row(vertex)
+            for j in range(row.count):
+                if row.links[j] < 0:
+                    break
+                added += marks[row.links[j]] < 2 * vertex
+                removed -= marks[row.links[j]] == 2 * vertex
+                marks[row.links[j]] = 2 * vertex + 1
+    return added, removed

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from .._core.paths import changes, degrees, reversed_links
 from .._typing import Floats, Slots
 from ..adapter import ArrayOracle, Layer
 from ..adapter.layers import layer_of
 from ..audit.rows import Reader
 from ..audit.trial import Trial
 from ..graph import Graph
-from .edges import count_changes, edge_set
+from ..graph.links import both_ways, layer_matrix
 from .neighbors import RowMender, with_stored_rows
 from .result import Repair
 
@@ -25,57 +26,63 @@ def repair_graph(
     graph: Graph, k: int | None, target: float, rng: np.random.Generator, n_jobs: int | None
 ) -> Repair:
     assert graph.adapter.oracle is not None
-    old, directed = edge_set(layer_of(graph.adapter.oracle)), graph.adapter.directed
-    lengths = np.diff(old.indptr)[graph.slots_at(np.arange(len(graph)))]
-    only_add = k is None and (not directed or _differ_in_length(graph, lengths))
+    old, directed = layer_of(graph.adapter.oracle), graph.adapter.directed
+    only_add = k is None and not (directed and _has_one_length(graph, old))
     if only_add:
-        k = _k_of_uneven_rows(graph, lengths)
+        k = _k_of_uneven_rows(graph, old)
     mender, trial = _mend(Reader(graph, k, None, n_jobs), target, rng)
-    new = edge_set(Layer(graph.ids.size, mender.slots))
-    mutual = not directed or (only_add and not (old != old.T).nnz)
+    new = Layer(graph.ids.size, mender.slots)
+    mutual = not directed or (only_add and changes(old, reversed_links(old)) == (0, 0))
     if mutual:
-        new = new + new.T
+        new = both_ways(layer_matrix(new))
     if only_add:
-        new = new + old
+        union = layer_matrix(old) + layer_matrix(new)
+        new = Layer.from_csr(union.indptr, union.indices)
         repaired = graph.adapter.with_edges(*_edge_list(mender.slots, mender.distances, mutual))
     else:
         repaired = graph.adapter.with_rows(mender.slots, mender.distances)
-    oracle = (
-        ArrayOracle(new.indices, new.indptr) if only_add or mutual else ArrayOracle(mender.slots)
-    )
-    mended = with_stored_rows(graph, repaired, oracle, mender.k)
+    rows = reversed(new.to_csr()) if only_add or mutual else [mender.slots]
+    mended = with_stored_rows(graph, repaired, ArrayOracle(*rows), mender.k)
     before, after = trial.measure().result, trial.measure(mended).result
-    return Repair(repaired, mended, before, after, *count_changes(old, new, directed=directed))
+    added, removed = (count // (1 if directed else 2) for count in changes(old, new))
+    return Repair(repaired, mended, before, after, added, removed)
 
 
 def _mend(reader: Reader, target: float, rng: np.random.Generator) -> tuple[RowMender, Trial]:
     """Return mended rows, and the sample that vouches for them."""
-    samples, threshold = SAMPLE_RANGE[0], None
-    if target < 1:
-        samples, threshold = int(np.clip(MISSES_AT_TARGET / (1 - target), *SAMPLE_RANGE)), target
-    mender = RowMender(Trial(reader, samples, rng, target=threshold), target, rng)
-    # Each look is at a new sample, and its lower bound takes half of the risk that is left.
+
+    def fresh_sample(misses: int = MISSES_AT_TARGET, risk: float = RISK) -> Trial:
+        if target == 1:
+            return Trial(reader, SAMPLE_RANGE[0], rng)
+        samples = int(np.clip(misses / (1 - target), *SAMPLE_RANGE))
+        return Trial(reader, samples, rng, target=target, confidence=1 - risk)
+
+    mender = RowMender(reader, target, fresh_sample, rng)
     for look, draft in enumerate(mender.drafts()):
-        if len(mender.guide.subjects) < reader.size:  # a count of every row cannot mislead
-            confidence = 1 - RISK / 2**look
-            mender.guide = Trial(reader, samples, rng, target=threshold, confidence=confidence)
-        if mender.exact or mender.guide.measure(draft).result.passed:
-            break
-    return mender, mender.guide
+        # An interval's lower end takes half of its risk, so all the looks together take RISK.
+        mender.guide = trial = fresh_sample(risk=RISK / 2**look)
+        if trial.measure(draft).result.passed:
+            return mender, trial
+    return mender, fresh_sample(MISSES_AT_TARGET // 2)  # the rows are exact, so they miss none
 
 
-def _differ_in_length(graph: Graph, lengths: Slots) -> bool:
+def _lengths(graph: Graph, rows: Layer) -> Slots:
+    return degrees(rows)[0][graph.slots_at(np.arange(len(graph)))]
+
+
+def _has_one_length(graph: Graph, rows: Layer) -> bool:
     """A table whose rows are mostly full has a width, whatever a few of them lack."""
     oracle = graph.adapter.oracle
     if isinstance(oracle, ArrayOracle) and oracle.fixed_width:
         # The point itself, and repeats, take a place without being a neighbour.
         entries: Any = oracle.entries
-        return bool(entries.ndim == 2 and (entries.min(axis=1) < 0).mean() > 0.5)
-    return bool(lengths.min() < lengths.max())
+        return bool(entries.ndim == 1 or (entries.min(axis=1) < 0).mean() <= 0.5)
+    return not np.ptp(_lengths(graph, rows))
 
 
-def _k_of_uneven_rows(graph: Graph, lengths: Slots) -> int | None:
+def _k_of_uneven_rows(graph: Graph, rows: Layer) -> int | None:
     """The default k is the shortest row's length, which an isolated point would make 0."""
+    lengths = _lengths(graph, rows)
     oracle, usual = graph.adapter.oracle, np.mean(lengths == lengths.max()) >= 0.5
     is_table = isinstance(oracle, ArrayOracle) and oracle.fixed_width
     if graph.adapter.k or not lengths.any() or (usual and not is_table):

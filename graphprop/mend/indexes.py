@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.paths import changes
 from .._typing import Array
 from ..adapter import Layer
 from ..audit import RecallResult
@@ -16,7 +17,6 @@ from ..audit.trial import Trial
 from ..errors import InputError
 from ..graph import Graph
 from ..health.structure import Structure
-from .edges import count_changes, edge_set
 from .links import Relinker
 from .result import Repair
 
@@ -107,17 +107,16 @@ class Judge:
         graph, relinker = self.graph, Relinker(self.graph, self.structure, self.reader.n_threads)
         old = relinker.links.copy()
         new = relink(relinker)
-        changed = np.flatnonzero((old != new).any(axis=1))
-        edges = (edge_set(Layer(len(old), one[changed], members=changed)) for one in (old, new))
+        added, removed = changes(Layer(len(old), old), Layer(len(new), new))
         repaired = graph.adapter.with_links(new)
         adapter = type(graph.adapter)(repaired, graph.adapter.metric)
         mended, trial = graph.with_adapter(adapter), Trial(self.reader, SAMPLES, self.rng)
         before, after = trial.measure().result, trial.measure(mended).result
         gains: tuple[float, ...] = (0.0,)
-        if len(changed):
+        if (old != new).any():
             blends, recall = self._blends
             gains = after.value - before.value, blends.measure(mended).result.value - recall
-        return Attempt(repaired, mended, before, after, *count_changes(*edges), gains)
+        return Attempt(repaired, mended, before, after, added, removed, gains)
 
     @cached_property
     def _blends(self) -> tuple[Trial, float]:

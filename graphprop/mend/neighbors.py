@@ -1,7 +1,8 @@
 """Raises a k-NN graph's recall: by local witness search, then by scanning what is left."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._core.space import DenseSpace
 from .._progress import report
 from .._typing import Floats, Slots
 from ..adapter import ArrayOracle, Layer, Oracle
+from ..audit.rows import Reader
 from ..audit.trial import Trial
 from ..exact.costs import distance_nanoseconds, scan_nanoseconds
 from ..exact.frame import spread
@@ -36,38 +38,38 @@ class RowMender:
     An entry gives way only to a strictly closer point, so no row loses a true neighbour.
     """
 
-    def __init__(self, guide: Trial, target: float, rng: np.random.Generator) -> None:
-        #: The sample that steers the work, and so cannot vouch for it.
-        self.guide = guide
-        self.reader, self.target, self.rng = copy.copy(guide.reader), target, rng
+    def __init__(
+        self, reader: Reader, target: float, sample: Callable[[], Trial], rng: np.random.Generator
+    ) -> None:
+        self.reader, self.target, self._sample, self.rng = copy.copy(reader), target, sample, rng
         self.graph, self.k = self.reader.graph, self.reader.k
-        self.space = self.reader.space = walkable(guide.reader.space)
+        self.space = self.reader.space = walkable(reader.space)
         self.order, self.scan_cost = self.reader.scanner.plan_for_all(self.k)
-        if self.space is not guide.reader.space:  # chunks are scanned as fast as what they hold
+        if self.space is not reader.space:  # chunks are scanned as fast as what they hold
             self.scan_cost = scan_nanoseconds(self.space, len(self.graph))
         self.slots: Slots = np.full((self.space.size, self.k), -1)
         self.distances: Floats = np.full(self.slots.shape, np.inf)
         self.coded: dict[str, Any] = {}
-        self.exact = False
+
+    @cached_property
+    def guide(self) -> Trial:
+        """The sample that steers the work, and so cannot vouch for it."""
+        return self._sample()
 
     def drafts(self) -> Iterator[Graph]:
-        """Improve the rows, and yield them whenever they look good enough. The last are exact."""
+        """Improve the rows, and yield them whenever they look good enough. They end exact."""
         # One wide pass costs less than two narrow ones: 4 k for two nines.
         nines = -np.log10(max(1 - self.target, 1e-3))
         beam = max(round(self.k * nines**2), self.k + 8)
         worth_walking = self.target < 1 and self._walk_cost(beam, True) < self.scan_cost / 2
         if worth_walking and self.graph.layers is not None:
             self._encode()
-            self._read_rows()
+            for batch in self._batches():
+                self._read(batch)
             yield from self._walk_until_stalled(self.graph.layers.layers[0], beam)
             yield from self._scan_suspects()
         else:
-            self._read_rows()
-            known = self.reader.slots(self.guide.subjects)
-            self._offer(known, *self.guide.truth.of(self.guide.subjects))
-            self._scan(self.order[~np.isin(self.order, known)])
-        self.exact = True
-        yield self._draft()
+            self._scan(self.order)
 
     def _draft(self) -> Graph:
         return with_stored_rows(self.graph, self.slots, ArrayOracle(self.slots), self.k)
@@ -88,11 +90,12 @@ class RowMender:
     def _scan_suspects(self) -> Iterator[Graph]:
         """Rows that reach farthest are the likeliest to be wrong, so they go first."""
         suspects = self.order[np.argsort(-self.distances[self.order, -1], kind="stable")]
-        count = max(len(suspects) // 50 + 1, int((self.slots[suspects, -1] < 0).sum()))
+        count = len(suspects) // 50 + 1
         while len(suspects):
             self._scan(suspects[:count])
             suspects, count = suspects[count:], count * 3 // 2 + 1
-            if len(suspects) and self.guide.measure(draft := self._draft()).result.passed:
+            all_full = len(suspects) and self.slots[suspects[0], -1] >= 0  # short rows come first
+            if all_full and self.guide.measure(draft := self._draft()).result.passed:
                 yield draft
 
     def _walk_cost(self, beam: int, coded: bool) -> float:
@@ -126,13 +129,13 @@ class RowMender:
             yield self.order[start : start + VERTICES_AT_ONCE]
             report("refining", min(start + VERTICES_AT_ONCE, len(self.order)), len(self.order))
 
-    def _read_rows(self) -> None:
+    def _read(self, vertices: Slots) -> None:
+        """Start from the rows that the graph has."""
         reader = self.reader
         assert reader.oracle is not None
-        for batch in self._batches():
-            stored = reader.oracle.read_neighbors(batch, reader.meter)
-            rows = reader.rank(self.space.probes(batch), *stored)
-            self.slots[batch], self.distances[batch] = rows.slots, rows.distances
+        stored = reader.oracle.read_neighbors(vertices, reader.meter)
+        rows = reader.rank(self.space.probes(vertices), *stored)
+        self.slots[vertices], self.distances[vertices] = rows.slots, rows.distances
 
     def _walk(self, links: Layer, beam: int) -> None:
         refiner = Refiner(self.space, both_ways(layer_matrix(links)), self.graph.live, **self.coded)
@@ -145,9 +148,13 @@ class RowMender:
 
     def _scan(self, vertices: Slots) -> None:
         scanner = self.reader.scanner
-        for batch in scanner.batches(len(vertices), self.k):
+        for batch in scanner.batches(len(vertices), self.k + 1):
             rows = vertices[batch]
-            self._offer(rows, *scanner.nearest(self.space.probes(rows), self.k))
+            slots, distances = scanner.nearest(self.space.probes(rows), self.k + 1)
+            self.slots[rows], self.distances[rows] = slots[:, :-1], distances[:, :-1]
+            if (tied := distances[:, -2] == distances[:, -1]).any():  # the graph's choice stands
+                self._read(rows[tied])
+                self._offer(rows[tied], slots[tied], distances[tied])
 
     def _offer(self, rows: Slots, slots: Slots, distances: Floats) -> None:
         slots, distances = outsiders(self.slots[rows], slots, distances)
