@@ -1,4 +1,4 @@
-"""AnnData, as an object or an .h5ad file: the neighbour graph that scanpy stored in it."""
+"""AnnData, live or saved as HDF5 or Zarr: the neighbour graph that scanpy stored in it."""
 
 import warnings
 from pathlib import Path
@@ -17,18 +17,18 @@ from graphprop.adapter import (
     as_count,
     comes_from,
     matrix_with_edges,
-    require,
 )
 
-# A squared distance ranks neighbours as the plain one does.
-METRICS = {
-    **dict.fromkeys(("euclidean", "l2", "sqeuclidean"), "euclidean"),
-    **dict.fromkeys(("manhattan", "l1", "cityblock"), "manhattan"),
-    "cosine": "cosine",
-}
+from . import anndata_files
+from .anndata_distances import MEASURES, EdgeSample
+
+# scikit-learn's names for each way to measure a distance.
+ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 MOST_VARIABLES_WITHOUT_PCA = 50  # scanpy's settings.N_PCS
-EDGES_COMPARED = 256
-DISTANCE_TOLERANCE = 1e-3
+BATCH_BALANCED = (
+    "this is a batch-balanced graph from bbknn. Its rows hold each cell's nearest in every batch, "
+    "not its nearest overall, so it can be neither judged nor mended as a k-NN graph"
+)
 
 
 class AnndataAdapter(Adapter):
@@ -54,7 +54,7 @@ class AnndataAdapter(Adapter):
         n_pcs: int | None = None,
     ) -> None:
         self.source, self.key, self.use_rep, self.n_pcs = source, key, use_rep, n_pcs
-        self.data = data = _read(source) if isinstance(source, Path) else source
+        self.data = data = anndata_files.read(source) if isinstance(source, Path) else source
         self.distances = _distances(data, key)
         self.oracle = ArrayOracle(self.distances.indices, self.distances.indptr)
         self.ids = IdMap(data.obs_names if data.obs_names.is_unique else int(data.n_obs))
@@ -68,36 +68,104 @@ class AnndataAdapter(Adapter):
             self.k = as_count("n_neighbors", self.params["n_neighbors"], 2) - 1  # it counts self
         else:
             self._say_missing("n_neighbors", "k is the length of the stored rows")
-        self.recorded_metric = self.params.get("metric", metric or "euclidean")
+        if "bbknn" in self.params:
+            self.not_knn_reason = BATCH_BALANCED
+        self.given_metric = metric
+        recorded = self.params.get("metric", metric or "euclidean")
+        self.recorded_metric = ALIASES.get(recorded, recorded)
         if "metric" not in self.params and metric is None:
             self._say_missing("metric", "it is taken as euclidean")
-        self.metric = METRICS.get(self.recorded_metric)
-        if self.metric is None and metric is None:
+        if self.recorded_metric in MEASURES:
+            self.metric = _unsquared(self.recorded_metric)
+        elif metric is None:
             raise InputError(
-                f"the neighbours were found by {self.recorded_metric!r}, which graphprop lacks: "
+                self.not_knn_reason
+                or f"the neighbours were found by {recorded!r}, which graphprop lacks: "
                 "pass it as metric, a function of two vectors"
             )
 
+    def has_changed(self) -> bool:
+        """Any part of a live object may have been replaced, and reading it again copies little."""
+        return not isinstance(self.source, Path)
+
     def stored_points(self) -> Any:
-        """Choose as scanpy's `neighbors` does."""
-        data, n_pcs = self.data, self.params.get("n_pcs") if self.n_pcs is None else self.n_pcs
-        name = self.use_rep or self.params.get("use_rep")
-        if name is None:
-            name = "X" if n_pcs == 0 or data.n_vars <= MOST_VARIABLES_WITHOUT_PCA else "X_pca"
-        if name == "X" and data.X is not None:
-            return data.X.to_memory() if hasattr(data.X, "to_memory") else data.X
-        if not isinstance(name, str) or name not in data.obsm:
+        """Return the representation that gives the stored distances, unless the user chose one."""
+        names = self._representations()
+        first = self._representation(names[0])
+
+        def as_recorded() -> Any:
+            return _leading(first, self._count(names[0], first), names[0])
+
+        if self.not_knn_reason or self.recorded_metric not in MEASURES:
+            return as_recorded()
+        # The user's metric may replace a wrong record, or ask how the graph does under another.
+        measures = [one for one in (self.recorded_metric, self.given_metric) if one in MEASURES]
+        if (self.use_rep, self.n_pcs) != (None, None):
+            sample = EdgeSample(self.distances, points := as_recorded())
+            if not any(sample.fitting_count(one, points.shape[1], only=True) for one in measures):
+                warnings.warn("the chosen points do not give the stored distances", stacklevel=2)
+            return points
+        advice = (
+            "pass the use_rep (--use-rep), n_pcs (--n-pcs) and metric with which the neighbours "
+            "were found, or the points"
+        )
+        for name in names:
+            points = first if name == names[0] else self._representation(name)
+            sample, expected = EdgeSample(self.distances, points), self._count(name, points)
+            for measure in dict.fromkeys([*measures, *MEASURES]):
+                count = sample.fitting_count(measure, expected, only=name == "X")
+                if count and _unsquared(measure) in map(_unsquared, measures):
+                    self.recorded_metric = measure
+                    if count != expected:
+                        self._say_count(name, count, points.shape[1])
+                    return _leading(points, count, name)
+                if count:
+                    advice = (
+                        f"they fit {measure!r}, so pass metric={_unsquared(measure)!r} (--metric)"
+                    )
+        points = as_recorded()  # if it lacks components, that is the plainer reason
+        if callable(self.given_metric):
+            return points
+        raise InputError(
+            f"no number of components of {' or '.join(map(repr, names))} gives the stored "
+            f"distances under {measures[0]!r}: {advice}"
+        )
+
+    def _representations(self) -> list[str]:
+        """Return scanpy's choice, then the one that it may have made before genes were dropped."""
+        if (name := self.use_rep or self.params.get("use_rep")) is not None:
+            return [name]
+        few = self.data.n_vars <= MOST_VARIABLES_WITHOUT_PCA and self.n_pcs is None
+        names = ["X", "X_pca"] if few or self._n_pcs == 0 else ["X_pca", "X"]
+        return [name for name in names if self._has(name)] or names[:1]
+
+    @property
+    def _n_pcs(self) -> Any:
+        return self.params.get("n_pcs") if self.n_pcs is None else self.n_pcs
+
+    def _count(self, name: str, points: Any) -> int:
+        """Return how many of a representation's columns are said to have been used."""
+        whole = name == "X" or not self._n_pcs
+        return int(points.shape[1]) if whole else as_count("n_pcs", self._n_pcs)
+
+    def _has(self, name: str) -> bool:
+        return anndata_files.has_x(self.source) if name == "X" else name in self.data.obsm
+
+    def _representation(self, name: str) -> Any:
+        if not (isinstance(name, str) and self._has(name)):
             raise InputError(
                 f"the neighbours were found in {name!r}, which is gone: "
-                f"pass use_rep (--use-rep), one of {['X', *data.obsm]}, or points"
+                f"pass use_rep (--use-rep), one of {['X', *self.data.obsm]}, or points"
             )
-        points = data.obsm[name]
-        points = points.to_numpy() if hasattr(points, "to_numpy") else points
-        if n_pcs is None and isinstance(points, np.ndarray) and self.use_rep is None:
-            n_pcs = self._components_used(points, name)
-        if n_pcs is not None and as_count("n_pcs", n_pcs) > points.shape[1]:
-            raise InputError(f"n_pcs is {n_pcs}, but {name!r} has {points.shape[1]} components")
-        return points[:, :n_pcs]
+        points = anndata_files.read_x(self.source) if name == "X" else self.data.obsm[name]
+        return points.to_numpy() if hasattr(points, "to_numpy") else points
+
+    def _say_count(self, name: str, count: int, width: int) -> None:
+        found = f"the first {count} of the {width} components of {name!r}"
+        self._say_missing(
+            "fitting n_pcs" if self._n_pcs else "n_pcs",
+            f"using {found}, which give the stored distances",
+        )
 
     def with_rows(self, slots: Slots, distances: Array) -> Any:
         """Return a matrix of distances, as `obsp` holds them."""
@@ -109,39 +177,19 @@ class AnndataAdapter(Adapter):
     def with_edges(self, starts: Slots, ends: Slots, lengths: Array) -> Any:
         return matrix_with_edges(self.distances, starts, ends, lengths)
 
-    def _components_used(self, points: Array, name: str) -> int | None:
-        """No n_pcs should mean all, but old files leave it out. The stored distances tell."""
-        edges = np.flatnonzero(self.distances.data > 0)
-        edges = edges[:: len(edges) // EDGES_COMPARED + 1]
-        if not len(edges) or self.metric is None:
-            return None
-        rows = np.searchsorted(self.distances.indptr, edges, "right") - 1
-        starts, ends = (points[at].astype(float) for at in (rows, self.distances.indices[edges]))
-        measured = _by_component_count(starts, ends, self.recorded_metric)
-        errors = np.median(np.abs(measured / self.distances.data[edges, None] - 1), axis=0)
-        count = len(errors) - int(errors[::-1].argmin())
-        if not errors[count - 1] <= DISTANCE_TOLERANCE:
-            raise InputError(
-                f"uns[{self.key!r}] records no n_pcs, and no number of components of {name!r} "
-                f"gives the stored distances under {self.recorded_metric!r}: pass the use_rep "
-                "(--use-rep), n_pcs (--n-pcs) and metric with which the neighbours were found"
-            )
-        if count < len(errors):
-            found = f"the first {count} of the {len(errors)} components of {name!r}"
-            self._say_missing("n_pcs", f"using {found}, which give the stored distances")
-        return count
-
     def _say_missing(self, parameter: str, outcome: str) -> None:
         warnings.warn(f"uns[{self.key!r}] records no {parameter}: {outcome}", stacklevel=2)
 
 
-def _read(path: Path) -> Any:
-    anndata = require("anndata")
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about old layouts, which it converts
-            return anndata.read_h5ad(path, backed="r")
-    except Exception as error:
-        raise InputError(f"{path} cannot be read as .h5ad: {error}") from error
+def _unsquared(measure: Any) -> str:
+    """A squared distance ranks neighbours as the plain one does."""
+    return str(measure).removeprefix("sq")
+
+
+def _leading(points: Any, count: int, name: str) -> Any:
+    if count > points.shape[1]:
+        raise InputError(f"n_pcs is {count}, but {name!r} has {points.shape[1]} components")
+    return points if count == points.shape[1] else points[:, :count]
 
 
 def _distances(data: Any, key: str) -> Any:
@@ -154,14 +202,3 @@ def _distances(data: Any, key: str) -> Any:
     if not hasattr(data.obsp[name], "tocsr"):
         raise InputError(f"obsp[{name!r}] is dense, as with knn=False, so it is no k-NN graph")
     return data.obsp[name].tocsr()
-
-
-def _by_component_count(starts: Array, ends: Array, metric: str) -> Array:
-    """Return each pair's distance on the first 1, 2, ... components."""
-    if METRICS[metric] == "manhattan":
-        return np.cumsum(np.abs(starts - ends), axis=1)
-    if metric == "cosine":
-        norms = np.sqrt(np.cumsum(starts**2, axis=1) * np.cumsum(ends**2, axis=1))
-        return np.asarray(1 - np.cumsum(starts * ends, axis=1) / np.where(norms > 0, norms, 1))
-    squares = np.cumsum((starts - ends) ** 2, axis=1)
-    return squares if metric == "sqeuclidean" else np.sqrt(squares)

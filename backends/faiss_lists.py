@@ -30,6 +30,11 @@ def ids(index: Any) -> Array:
         raise InputError(
             f"this faiss index counts {index.ntotal:,} points, but its lists hold {len(listed):,}"
         )
+    if is_a(index, "IndexIVFPQR") and not are_row_numbers(listed, index.ntotal):
+        raise InputError(
+            "faiss ends the process when it searches an IndexIVFPQR whose ids are not 0 to n - 1: "
+            "build it with add(), behind an id map"
+        )
     return listed
 
 

@@ -2,8 +2,10 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import MappingProxyType
 from typing import Any
 
@@ -24,6 +26,7 @@ from graphprop.adapter import (
     Slots,
     as_count,
     comes_from,
+    fingerprint,
     latest_slots,
     one_of,
     require,
@@ -35,7 +38,10 @@ from . import hnswlib_layout
 
 SPACES = {"euclidean": "l2", "cosine": "cosine", "inner_product": "ip"}
 EF_AFTER_LOADING = 10
-CHANGED = "the hnswlib index has grown since it was wrapped; wrap it again"
+# hnswlib shows its state only as a copy. An index up to this size is copied and compared at each
+# call. In a larger one a sample is looked up, which finds any change to 1% of the points.
+MOST_BYTES_COMPARED = 64 * 2**20
+WATCHED_POINTS = 2048
 
 # ef belongs to the index, which several wrappers may share.
 _EF_LOCK = threading.Lock()
@@ -58,7 +64,7 @@ class HnswlibAdapter(Adapter):
     def __init__(self, source: Any, metric: Metric | None) -> None:
         self.source = source
         if isinstance(source, Path):
-            self.layout = hnswlib_layout.from_file(source)
+            self._path, self.layout = source.absolute(), hnswlib_layout.from_file(source)
             if metric is None:
                 raise InputError(
                     f"an hnswlib file records no metric: say which of {', '.join(SPACES)} "
@@ -69,8 +75,7 @@ class HnswlibAdapter(Adapter):
         else:
             self.layout = hnswlib_layout.from_index(source)
             self.metric = {space: name for name, space in SPACES.items()}[source.space]
-            with _EF_LOCK:
-                self.settings = {"ef": source.ef}
+            self.settings = self.current_settings()
         self.points, labels = self.layout.records["vector"], self.layout.labels
         # `replace_deleted` can leave a label in two slots. Loading keeps the last.
         self.live = latest_slots(labels, self.layout.deleted)
@@ -81,6 +86,42 @@ class HnswlibAdapter(Adapter):
                 raise InputError(
                     f"{source} is not a cosine index: hnswlib would have stored unit vectors"
                 )
+
+    def current_settings(self) -> Settings:
+        with _EF_LOCK:
+            return self.settings if isinstance(self.source, Path) else {"ef": self.source.ef}
+
+    def has_changed(self) -> bool:
+        index, records = self.source, self.layout.records
+        if isinstance(index, Path):
+            return False
+        if index.element_count != len(records):
+            return True
+        if records.nbytes > MOST_BYTES_COMPARED:
+            return self._sample_has_changed()
+        return fingerprint(index.__getstate__()[0]["data_level0"]) != self._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> int:
+        return fingerprint(self.layout.records)
+
+    def _sample_has_changed(self) -> bool:
+        slots = np.random.default_rng(0).integers(self.ids.size, size=WATCHED_POINTS)
+        live = slots if self.live is None else slots[self.live[slots]]
+        try:
+            now = np.asarray(self.source.get_items(self.ids.of(live)), np.float32)
+        except RuntimeError:  # one of them was deleted
+            return True
+        if self.metric == "cosine":  # chroma-hnswlib returns them at their first length
+            now /= np.linalg.norm(now, axis=1, keepdims=True) + np.float32(1e-30)
+        if not np.allclose(now, self.points[live], rtol=1e-5, atol=0):
+            return True
+        gone = self.ids.of(slots[self.layout.deleted[slots]])
+        for label in gone[self.ids.find(gone) < 0].tolist():
+            with suppress(RuntimeError):
+                self.source.get_items([label])
+                return True
+        return False
 
     @classmethod
     def build(
@@ -128,7 +169,7 @@ class HnswlibAdapter(Adapter):
         if isinstance(self.source, Path):  # searched in place, so it may be larger than memory
             space, live = DenseSpace(self.points, self.metric), ~self.layout.deleted
             live = live if allowed is None else live & allowed
-            probes = space.query_probes(queries)
+            probes = space.query_probes(np.asarray(queries, np.float32))  # as hnswlib rounds them
             return self._layers.replay(
                 space, probes, k, settings, None if live.all() else live, n_threads
             )
@@ -136,8 +177,6 @@ class HnswlibAdapter(Adapter):
         if allowed is not None:
             admits, n_threads = set(self.ids.of(np.flatnonzero(allowed)).tolist()).__contains__, 1
         index = self.source
-        if index.element_count != len(self.points):
-            raise InputError(CHANGED)
         # The beam must stay as it is when k is lowered for a short row.
         with _EF_LOCK, temporarily(index, "ef", max(int(settings["ef"]), k)):
             return self._found(
@@ -164,18 +203,40 @@ class HnswlibAdapter(Adapter):
 
     def with_links(self, links: Array) -> Any:
         hnswlib, index = require("hnswlib"), self.source
+        is_chromas = hasattr(hnswlib.Index, "persist_dirty")
         if isinstance(index, Path):
-            index = hnswlib.Index(SPACES[self.metric], self.points.shape[1])
-            index.load_index(str(self.source))
+            if self.layout.has_lengths != is_chromas:
+                package = "chroma-hnswlib" if self.layout.has_lengths else "hnswlib"
+                raise InputError(f"{index} was saved by {package}, which is needed to mend it")
+            index = self._loaded(self._path)
+        if not is_chromas:
+            with _EF_LOCK:
+                (state,) = index.__getstate__()
+            _put_links(np.frombuffer(state["data_level0"], self.layout.records.dtype), links)
+            return hnswlib.Index(state)
+        with (
+            TemporaryDirectory() as folder
+        ):  # its state leaves out the lengths, but its files don't
+            self.save(index, path := Path(folder, "index"))
+            start = hnswlib_layout.HEADER.size
+            _put_links(np.memmap(path, self.layout.records.dtype, "r+", start, len(links)), links)
+            twin = self._loaded(path)
         with _EF_LOCK:
-            (state,) = index.__getstate__()
-        if state["cur_element_count"] != len(links):
-            raise InputError(CHANGED)
-        records = np.frombuffer(state["data_level0"], self.layout.records.dtype, len(links))
-        records["count"], records["links"] = (links >= 0).sum(axis=1), links.clip(min=0)
-        return hnswlib.Index(state)
+            twin.ef, twin.num_threads = index.ef, index.num_threads
+        return twin
+
+    def _loaded(self, path: Path) -> Any:
+        index = require("hnswlib").Index(SPACES[self.metric], self.points.shape[1])
+        index.load_index(str(path))
+        return index
 
     def save(self, source: Any, path: Path) -> None:
         source.save_index(str(path))
-        if path.stat().st_size != source.index_file_size():  # hnswlib ignores a failed write
-            raise OSError("only part of the index was written; the disk may be full")
+        try:  # hnswlib ignores a failed write
+            hnswlib_layout.from_file(path)
+        except InputError:
+            raise OSError("only part of the index was written; the disk may be full") from None
+
+
+def _put_links(records: Array, links: Array) -> None:
+    records["count"], records["links"] = (links >= 0).sum(axis=1), links.clip(min=0)

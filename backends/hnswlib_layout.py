@@ -4,7 +4,7 @@ hnswlib trusts what it loads: one bad link crashes the process on the next searc
 """
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,6 +73,8 @@ class Layout:
     counts: Array
     deleted: Array
     labels: Array
+    #: True for a file of chroma-hnswlib, which keeps each vector's length after the records.
+    has_lengths: bool = False
 
 
 def read_header(path: Path) -> Header | None:
@@ -106,10 +108,14 @@ def from_file(path: Path) -> Layout:
     fits = size >= end + 4 * n and size % 4 == 0
     require_intact(fits, path, f"{size:,} bytes do not fit its {n:,} points")
     data = mapped_bytes(path)
-    levels, words = split_upper_layers(data[end:].view("<u4"), n, header.max_M, path)
+    rest, has_lengths = data[end:].view("<u4"), False
+    try:
+        levels, words = split_upper_layers(rest, n, header.max_M, path)
+    except InputError:
+        (levels, words), has_lengths = split_upper_layers(rest[n:], n, header.max_M, path), True
     blocks = words.ravel().view(header.block_type())
     records = data[HEADER.size : end].view(header.record_type())
-    return _checked(header, records, levels, blocks, str(path))
+    return replace(_checked(header, records, levels, blocks, str(path)), has_lengths=has_lengths)
 
 
 def split_upper_layers(words: Array, n: int, width: int, path: Path) -> tuple[Array, Array]:

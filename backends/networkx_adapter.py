@@ -25,6 +25,8 @@ from graphprop.adapter import (
 )
 
 CHANGED = "a node came or went since wrapping; wrap it again"
+# graphprop's file readers leave notes among a graph's attributes. One names the coordinates.
+NOTE_PREFIX, COORDINATES = "graphprop_", "graphprop_coordinates"
 
 Lengths = dict[tuple[Any, Any], float]
 
@@ -63,10 +65,28 @@ class NetworkxAdapter(Adapter):
         self.source, self.attribute = source, attribute
         self.oracle = oracle = AdjacencyOracle(source)
         self.ids, self.directed = IdMap(oracle.nodes), source.is_directed()
+        self._points_were_read = False
+        self._copy: Any = None
+
+    def has_changed(self) -> bool:
+        """Edges are read in place, but the nodes and their coordinates are copies."""
+        if list(self.source) != self.oracle.nodes:
+            return True
+        return self._points_were_read and not np.array_equal(self._read_points(), self._copy)
 
     def stored_points(self) -> Array | None:
+        points: Array | None = self._read_points()
+        self._copy, self._points_were_read = points, True
+        return points
+
+    def _read_points(self) -> Any:
         attribute = self.attribute or "pos"
-        vectors = [vector for _, vector in self.source.nodes(data=attribute)]
+        if self.attribute is None and COORDINATES in self.source.graph:
+            attribute = self.source.graph[COORDINATES]
+            axes = attribute.split(",")
+            vectors = [[node.get(axis) for axis in axes] for node in self.source.nodes.values()]
+        else:
+            vectors = [vector for _, vector in self.source.nodes(data=attribute)]
         lacking = [slot for slot, vector in enumerate(vectors) if vector is None]
         try:
             if lacking:
@@ -119,6 +139,8 @@ class NetworkxAdapter(Adapter):
         return dict(zip(zip(*nodes, strict=True), lengths.tolist(), strict=True))
 
     def save(self, source: Any, path: Path) -> None:
+        source = source.copy(as_view=True)
+        source.graph = {k: v for k, v in source.graph.items() if not str(k).startswith(NOTE_PREFIX)}
         require("networkx").write_graphml(source, path)
 
 

@@ -41,6 +41,7 @@ SPACES = {
 METRICS = {**{space: name for name, space in SPACES.items()}, "angulardist": "cosine", "linf": None}
 LINK_OPTIONS = {"hnsw": "M", "sw-graph": "NN"}
 OTHER_SEARCH_FROM_EF = 1000  # from here on, hnsw uses its older algorithm
+WATCHED_QUERIES = 16
 
 
 class NmslibAdapter(Adapter):
@@ -66,7 +67,8 @@ class NmslibAdapter(Adapter):
     def __init__(self, source: Any, metric: Metric | None) -> None:
         self.source, self._lock = source, threading.Lock()
         if isinstance(source, Path):
-            self._path, self.layout = source, nmslib_layout.from_file(source, str(source))
+            self._path = source.absolute()
+            self.layout = nmslib_layout.from_file(source, str(source))
             if self.layout.space is None and metric is None:
                 raise InputError(
                     f"this nmslib file records no metric: say which of {', '.join(SPACES)} "
@@ -75,11 +77,24 @@ class NmslibAdapter(Adapter):
             self._space = self.layout.space or _space_of(metric)
             self.settings = {"ef": self.layout.ef}
         else:
+            _nmslib()
             self._space = _supported_space(source)
             self._path = self._saved_copy()
             self.layout = nmslib_layout.from_file(self._path, "the nmslib index")
         self.metric, self.points = METRICS[self._space], self.layout.records["vector"]
         self.ids = IdMap(self.layout.records["id"].astype(np.int64)).require_distinct()
+        self._state = self._current_state()
+
+    def _current_state(self) -> object:
+        """Short of saving it again, a live index shows a rebuild only in its answers."""
+        if isinstance(self.source, Path):
+            return None
+        queries = np.ascontiguousarray(self.points[:: len(self.points) // WATCHED_QUERIES + 1])
+        results = self.source.knnQueryBatch(queries, WATCHED_QUERIES, 1)
+        return len(self.source), [(ids.tolist(), lengths.tolist()) for ids, lengths in results]
+
+    def has_changed(self) -> bool:
+        return self._current_state() != self._state
 
     def side_files(self) -> list[Path]:
         return [Path(f"{self._path}.dat")]
@@ -119,7 +134,7 @@ class NmslibAdapter(Adapter):
             "indexThreadQty": n_threads,
         }
         beam = None if ef is None else _beam(as_count("ef", ef), len(points))
-        index = require("nmslib").init(_space_of(metric), method=method)
+        index = _nmslib().init(_space_of(metric), method=method)
         index.addDataPointBatch(np.ascontiguousarray(points, np.float32))
         index.createIndex(options)
         index.setQueryTimeParams(beam)
@@ -130,7 +145,7 @@ class NmslibAdapter(Adapter):
 
     @cached_property
     def _private(self) -> Any:
-        index = require("nmslib").init(self._space, method=self.layout.method)
+        index = _nmslib().init(self._space, method=self.layout.method)
         index.loadIndex(str(self._path), load_data=self.layout.space is None)
         return index
 
@@ -146,6 +161,10 @@ class NmslibAdapter(Adapter):
                 results = self._private.knnQueryBatch(queries, k, n_threads)
         rows = [ids for ids, _ in results]
         return self.ids.padded_slots(np.concatenate(rows), map(len, rows), k)
+
+
+def _nmslib() -> Any:
+    return require("nmslib", at_least="2.1.2")
 
 
 def _space_of(metric: Metric | None) -> str:

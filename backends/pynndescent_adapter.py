@@ -1,6 +1,7 @@
 """pynndescent: its neighbour graph, and its search on a private copy."""
 
 import copy
+import operator
 import threading
 from functools import cached_property
 from types import MappingProxyType
@@ -35,21 +36,24 @@ METRICS = {
     **dict.fromkeys(["manhattan", "taxicab", "l1"], "manhattan"),
 }
 # Buffers and closures that a search makes for itself when they are absent.
-SEARCH_CACHES = ("_query_workspace", "_fast_plan", "_sq_plan", "_sq_workspace")
+SEARCH_CACHES = ("_query_workspace", "_fast_plan", "_sq_workspace")
+DEFAULT_EPSILON = 0.1
 
 
 class PynndescentAdapter(Adapter):
     name = library = "pynndescent"
     filters = False
     tunable = MappingProxyType({"epsilon": Setting(0, 100, integer=False, ceiling=0.8)})
-    settings = MappingProxyType({"epsilon": 0.1})
+    settings: Settings = MappingProxyType({"epsilon": DEFAULT_EPSILON})
 
     @classmethod
     def accepts(cls, source: object) -> bool:
         return comes_from(source, "pynndescent")
 
     def __init__(self, source: Any, metric: Metric | None) -> None:
+        require("pynndescent", at_least="0.8")  # its private attributes differ between releases
         self.source = source
+        self.settings = self.current_settings()
         self._index = index = getattr(source, "index_", source)  # a fitted transformer
         if not hasattr(index, "_raw_data"):
             raise InputError(f"this {type(source).__name__} holds no index: fit it first")
@@ -64,6 +68,18 @@ class PynndescentAdapter(Adapter):
             self.rows = np.argsort(index._vertex_order)
         if not index.metric_kwds:
             self.metric = index.metric if callable(index.metric) else METRICS.get(index.metric)
+        self._state = self._current_state()
+
+    def _current_state(self) -> tuple[object, ...]:
+        """Fitting, updating, preparing and compressing each replace one of these."""
+        index = getattr(self.source, "index_", self.source)
+        return index, index._raw_data, getattr(index, "_neighbor_graph", None)
+
+    def has_changed(self) -> bool:
+        return any(map(operator.is_not, self._current_state(), self._state))
+
+    def current_settings(self) -> Settings:
+        return {"epsilon": getattr(self.source, "search_epsilon", DEFAULT_EPSILON)}
 
     @classmethod
     def build(

@@ -21,6 +21,7 @@ from graphprop.adapter import (
     Slots,
     as_count,
     comes_from,
+    fingerprint,
     latest_slots,
     mapped_bytes,
     one_of,
@@ -52,23 +53,36 @@ class UsearchAdapter(Adapter):
         return usearch_layout.head_offset(mapped_bytes(path)) is not None
 
     def __init__(self, source: Any, metric: Metric | None) -> None:
-        self.source = source
+        self.source, self._points_are_stored = source, False
         if isinstance(source, Path):
             layout = usearch_layout.parse(mapped_bytes(source), str(source))
-            self.settings = {"ef": EF_AFTER_LOADING}
+            self._path = source.absolute()
         else:
-            layout = usearch_layout.parse(
-                np.frombuffer(source.save(), np.uint8), "the usearch index"
-            )
-            with _EF_LOCK:
-                self.settings = {"ef": source.expansion_search}
+            _usearch()
+            saved = np.frombuffer(source.save(), np.uint8)
+            layout = usearch_layout.parse(saved, "the usearch index")
+            self._fingerprint = fingerprint(saved)
+        self.settings = self.current_settings()
         self._layout, self.metric, self.points = layout, layout.metric, layout.points()
-        self.lossy = layout.vectors.itemsize < 4
+        self.lossy = layout.vectors.itemsize == 2 or layout.is_normalised
         removed = layout.keys == REMOVED_KEY
         self.live = latest_slots(layout.keys, removed)
         if self.live is not None and (self.live == removed).any():
             raise InputError("usearch indexes with several vectors under one key are not supported")
         self.ids = IdMap(layout.keys, self.live)
+
+    def current_settings(self) -> Settings:
+        with _EF_LOCK:
+            return {"ef": getattr(self.source, "expansion_search", EF_AFTER_LOADING)}
+
+    def has_changed(self) -> bool:
+        if isinstance(self.source, Path):
+            return False
+        return fingerprint(np.frombuffer(self.source.save(), np.uint8)) != self._fingerprint
+
+    def stored_points(self) -> Array | None:
+        self._points_are_stored = True
+        return self.points
 
     @classmethod
     def build(
@@ -82,15 +96,16 @@ class UsearchAdapter(Adapter):
         ef_construction: int = 128,
         dtype: str = "f32",
     ) -> Any:
-        index = require("usearch.index", "usearch").Index(
+        index = _usearch().Index(
             ndim=points.shape[1],
             metric=METRICS[one_of("usearch's metric", metric, tuple(METRICS))],
             dtype=dtype,
             connectivity=as_count("M", M, 2),
             expansion_add=as_count("ef_construction", ef_construction),
         )
+        as_they_are = (dtype, points.dtype.name) in [("i8", "int8"), ("f64", "float64")]
         for step in short_steps("building", len(points)):
-            rows = np.ascontiguousarray(points[step], np.float32)
+            rows = np.ascontiguousarray(points[step], None if as_they_are else np.float32)
             index.add(np.arange(step.start, step.stop), rows, threads=n_threads)
         return index
 
@@ -109,17 +124,34 @@ class UsearchAdapter(Adapter):
         if not isinstance(self.source, Path):
             return self.source
         try:
-            return require("usearch.index", "usearch").Index.restore(str(self.source), view=True)
+            return _usearch().Index.restore(str(self._path), view=True)
         except (RuntimeError, ValueError) as error:
             raise InputError(f"usearch cannot load {self.source}: {error}") from None
 
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
-        queries = np.ascontiguousarray(queries, np.float32)
+        queries = self._as_the_user_would(queries)
         with _EF_LOCK, temporarily(self._index, "expansion_search", int(settings["ef"])):
             matches = self._index.search(queries, k, threads=n_threads)
         # One query gives an unpadded row. A batch is padded with 0, which is also a key.
         keys = np.atleast_2d(matches.keys)
         counts = np.asarray(getattr(matches, "counts", keys.shape[1:]))
         return self.ids.padded_slots(keys[np.arange(keys.shape[1]) < counts[:, None]], counts, k)
+
+    def _as_the_user_would(self, queries: Array) -> Array:
+        """usearch scales int8 and floats differently, and would read uint8 as bits."""
+        layout = self._layout
+        if queries.dtype == np.int8 and (layout.vectors.dtype == np.int8 or layout.is_from_int8):
+            rescaled = layout.is_normalised or layout.is_from_int8
+            if rescaled and self._points_are_stored and self.metric == "euclidean":
+                raise InputError(
+                    "usearch stores these vectors at another scale than int8 queries have: "
+                    "give as_graph the original `points` (on the command line, --points)"
+                )
+            return np.ascontiguousarray(queries)
+        return np.ascontiguousarray(queries, "f8" if queries.dtype == np.float64 else "f4")
+
+
+def _usearch() -> Any:
+    return require("usearch.index", "usearch", at_least="2.26.5")

@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +16,7 @@ GRAPH = struct.Struct("<5Q")
 NODE_HEAD_BYTES = 10
 METRICS = {ord("e"): "euclidean", ord("c"): "cosine", ord("i"): "inner_product"}
 BFLOAT16 = 4
+INT8_SCALE = 127
 SCALARS = {10: "<f8", 11: "<f4", 12: "<f2", BFLOAT16: "<u2", 23: "i1"}
 
 
@@ -30,9 +32,33 @@ class Layout:
     def points(self) -> Array:
         if self.scalar == BFLOAT16:
             return (self.vectors.astype(np.uint32) << 16).view(np.float32)
-        if self.vectors.dtype == np.int8 and self.metric != "cosine":
-            return self.vectors / np.float32(127)
+        if self.is_normalised and self.metric != "cosine":
+            return self.vectors / np.float32(INT8_SCALE)
         return self.vectors
+
+    @cached_property
+    def is_normalised(self) -> bool:
+        """Tell whether i8 codes were made from floats, each scaled to one length and truncated.
+
+        Vectors that were added as int8 are stored as they are.
+        """
+        if self.vectors.dtype != np.int8:
+            return False
+        lengths, slack = np.linalg.norm(self._sample, axis=1), np.sqrt(self.vectors.shape[1])
+        return bool((np.abs(lengths[lengths > 0] - INT8_SCALE) <= slack).all())
+
+    @cached_property
+    def is_from_int8(self) -> bool:
+        """Tell whether stored floats were added as int8, which usearch divides by 127."""
+        if self.scalar == BFLOAT16 or self.vectors.dtype == np.int8:
+            return False
+        steps = self._sample * INT8_SCALE
+        whole = np.allclose(steps, steps.round(), rtol=2 * np.finfo(self.vectors.dtype).eps, atol=0)
+        return bool(whole and np.abs(steps).max() < 129 and (self._sample % 1).any())
+
+    @property
+    def _sample(self) -> Array:
+        return np.nan_to_num(self.vectors[:: len(self.vectors) // 256 + 1].astype(np.float64))
 
 
 def head_offset(data: Array) -> int | None:

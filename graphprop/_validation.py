@@ -122,7 +122,7 @@ def require(module: str, package: str | None = None, *, at_least: str | None = N
     except ModuleNotFoundError as error:
         if not f"{module}.".startswith(f"{error.name}."):
             raise
-        quoted = f"'{package}'" if "[" in package else package
+        quoted = f"'{package}'" if re.search(r"[\[>]", package) else package
         raise MissingLibraryError(f"this needs {package}: run `pip install {quoted}`") from None
     version = at_least and vars(sys.modules[module.partition(".")[0]]).get("__version__")
     if at_least and version and _release(version) < _release(at_least):

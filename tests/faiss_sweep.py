@@ -10,6 +10,7 @@ import gc
 import itertools
 import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -63,7 +64,8 @@ def wide():
 def built(factory, metric):
     index = faiss.index_factory(16, factory, metric)
     index.train(POINTS)
-    if factory.startswith("IDMap") or (factory.startswith("IVF8") and "R" not in factory):
+    # A refiner finds its codes by row number, and faiss crashes if one is given other ids.
+    if factory.startswith("IDMap") or re.fullmatch("IVF8[^R+]*", factory):
         ids = np.arange(len(POINTS)) * 3 + 2**40
         index.add_with_ids(POINTS, ids)
         return index, ids

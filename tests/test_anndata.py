@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from click.testing import CliRunner
+from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 
 import graphprop as gp
@@ -43,6 +44,8 @@ def recall(source, **options):
         cells(PCA[:, :9], n_pcs=9, metric="cosine"),
         cells(PCA[::-1, :5], use_rep="X_scvi", n_pcs=5),
         cells(X, n_pcs=0),
+        cells(PCA[:, :9], X=X[:, :30], n_pcs=9),  # genes were dropped afterwards
+        cells(X),  # and here the components were computed afterwards
         cells(X[:, :50], X=X[:, :50], metric="manhattan"),
         cells(X, X=scipy.sparse.csr_matrix(X), use_rep="X"),
     ],
@@ -52,6 +55,9 @@ def test_the_stored_parameters_are_followed(data, tmp_path):
     data.write_h5ad(tmp_path / "a.h5ad")
     expected = (1, 7, data.uns["neighbors"]["params"]["metric"])
     assert recall(data) == recall(tmp_path / "a.h5ad") == expected
+    data.write_zarr(tmp_path / "a.zarr")
+    (tmp_path / "a.h5ad").rename(tmp_path / "a.h5")
+    assert recall(tmp_path / "a.zarr") == recall(tmp_path / "a.h5") == expected
 
 
 def test_k_comes_from_the_parameters_when_rows_are_longer():
@@ -75,6 +81,7 @@ def test_the_command_line_says_what_is_missing(tmp_path):
     assert all(f"no {name}" in result.stderr for name in ["n_neighbors", "metric", "n_pcs"])
 
 
+@pytest.mark.filterwarnings("ignore:the chosen points")
 def test_options_override_and_witnesses_name_cells():
     witness = gp.check_knn(gp.as_graph(cells(PCA), n_pcs=3), rng=0).witness
     at = [int(name[4:]) for name in (witness.vertex, witness.closer, witness.neighbor)]
@@ -92,7 +99,10 @@ def test_options_override_and_witnesses_name_cells():
         (cells(PCA[::-1]), "no number of components"),
         (cells(PCA, measured_by="cosine"), "no number of components"),
         (cells(PCA, use_rep="X_harmony"), "'X_harmony', which is gone"),
-        (cells(PCA, n_pcs=30), "has 20 components"),
+        (cells(PCA[:, :9], n_pcs=9, measured_by="manhattan"), "pass metric='manhattan'"),
+        (cells(PCA[::-1], n_pcs=20), "no number of components"),
+        (cells(X[::-1], use_rep="X"), "no number of components"),
+        (cells(PCA[::-1], n_pcs=30), "has 20 components"),
         (cells(PCA, metric="correlation"), "'correlation'"),
     ],
 )
@@ -112,8 +122,34 @@ def test_scanpys_own_example():
 
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
 def test_a_mended_graph_goes_back_into_obsp(metric):
-    data = cells(PCA[:, :5], n_pcs=20, metric=metric)
+    data = cells(PCA, n_pcs=20, metric=metric)
+    wrong = kneighbors_graph(PCA[:, :5], 7)
+    data.obsp["distances"] = wrong.multiply(pairwise_distances(PCA, metric=metric)).tocsr()
     assert recall(data)[0] < 0.5
     data.obsp["distances"] = gp.repair(data, target=1).repaired
     exact = kneighbors_graph(PCA, 7, mode="distance", metric=metric)
     np.testing.assert_allclose(data.obsp["distances"].toarray(), exact.toarray(), rtol=1e-5)
+
+
+def test_a_wrong_record_gives_way_to_the_stored_distances():
+    with pytest.warns(UserWarning, match="first 12 of the 20"):
+        assert recall(cells(PCA[:, :12], n_pcs=15))[0] == 1
+    assert recall(cells(PCA, measured_by="cosine"), metric="cosine") == (1, 7, "cosine")
+    with pytest.warns(UserWarning, match="do not give the stored distances"):
+        assert recall(cells(PCA), n_pcs=3)[0] < 1
+
+
+@pytest.mark.parametrize("points", [None, PCA])
+def test_a_batch_balanced_graph_is_neither_judged_nor_mended(points):
+    graph = gp.as_graph(cells(PCA, bbknn={"batch_key": "donor"}), points)
+    for call in (gp.graph_recall, gp.check_knn, gp.diagnose, gp.repair):
+        with pytest.raises(gp.InputError, match="bbknn"):
+            call(graph)
+    assert gp.check_connected(graph, rng=0).accepted
+
+
+def test_a_key_still_picks_a_plain_array_from_a_store(tmp_path):
+    data = cells(PCA)
+    data.obsm["ids"] = data.obsp["distances"].indices.reshape(200, 7)[:, :4]
+    data.write_zarr(tmp_path / "a.zarr")
+    assert recall(tmp_path / "a.zarr", points=PCA, key="obsm/ids")[:2] == (1, 4)

@@ -138,6 +138,14 @@ def test_an_id_map_that_removal_has_garbled_is_refused():
         gp.as_graph(index)
 
 
+def test_an_index_whose_own_search_would_abort_is_refused():
+    index = faiss.IndexIVFPQR(faiss.IndexFlatL2(16), 16, 4, 2, 4, 2, 4)
+    index.train(POINTS)
+    index.add_with_ids(POINTS, IDS)
+    with pytest.raises(gp.InputError, match="IndexIVFPQR"):
+        gp.as_graph(index)
+
+
 def test_deduplicated_copies_are_points_too():
     points, index = POINTS[np.arange(1200) % 500], faiss.index_factory(16, "IVF4,FlatDedup")
     index.train(points)

@@ -149,3 +149,16 @@ def test_random_corruption_never_crashes(saved):
         except gp.InputError:
             refused += 1
     assert 200 < refused < 1000
+
+
+def test_a_file_with_chromas_block_of_lengths_is_sound(tmp_path):
+    points = normal(0, 300, 8)
+    hnswlib_index(points).save_index(str(tmp_path / "plain"))
+    data, end = (tmp_path / "plain").read_bytes(), 96
+    end += 300 * int.from_bytes(data[24:32], "little")
+    lengths = np.linalg.norm(points, axis=1).astype("<f4").tobytes()
+    (tmp_path / "chroma").write_bytes(data[:end] + lengths + data[end:])
+    plain, chroma = (gp.as_graph(tmp_path / one, metric="euclidean") for one in ("plain", "chroma"))
+    assert gp.graph_recall(chroma, rng=0) == gp.graph_recall(plain, rng=0)
+    with pytest.raises(gp.InputError, match="saved by chroma-hnswlib"):
+        gp.repair(chroma, rng=0)

@@ -7,7 +7,7 @@ import graphprop as gp
 from libraries import library
 from reference import normal, row_recalls
 
-library("pynndescent")
+pynndescent = library("pynndescent")
 
 POINTS = normal(0, 1500, 20)
 
@@ -34,3 +34,23 @@ def test_a_compressed_index_is_judged_by_its_search(index):
     result = gp.graph_recall(index, 5, samples=200, rng=0)
     assert (result.settings, result.cost.searches) == ({"epsilon": 0.1}, 200)
     assert result.value > 0.5
+
+
+def test_a_transformer_searches_with_its_own_epsilon():
+    model = pynndescent.PyNNDescentTransformer(n_neighbors=5, search_epsilon=0.0, random_state=0)
+    graph, queries = gp.as_graph(model.fit(POINTS)), normal(1, 200, 20)
+    for model.search_epsilon in (0.0, 0.3):
+        found = model.transform(queries).indices.reshape(200, 5)
+        result = gp.query_recall(graph, 5, queries=queries, samples=200)
+        assert result.settings == {"epsilon": model.search_epsilon}
+        truth = row_recalls(POINTS, found, 5, queries=queries).mean()
+        assert result.value == pytest.approx(truth, abs=0.02)
+
+
+def test_an_update_after_wrapping_is_seen(index):
+    graph = gp.as_graph(index)
+    index.update(normal(2, 100, 20))
+    assert gp.graph_recall(graph, samples=1600, rng=0) == gp.graph_recall(
+        index, samples=1600, rng=0
+    )
+    assert len(graph) == 1600

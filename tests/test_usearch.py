@@ -46,3 +46,35 @@ def test_damage_never_crashes(tmp_path):
     assert 100 < refused < 500
     with pytest.raises(ValueError, match="empty"):
         gp.as_graph(Index(ndim=3))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f32", "f16"])
+def test_int8_queries_reach_an_index_of_int8_vectors_as_they_are(dtype):
+    points, queries = ((part * 12 + 30).astype("i1") for part in (POINTS, QUERIES))
+    index = Index(ndim=12, metric="l2sq", dtype=dtype)
+    index.add(np.arange(1000), points, threads=1)
+    truth = row_recalls(points, index.search(queries, 10).keys, 10, queries=queries).mean()
+    assert truth > 0.9
+    graph = gp.as_graph(index, points)
+    assert gp.query_recall(graph, queries=queries, samples=150).value == pytest.approx(truth)
+    assert gp.graph_recall(index, rng=0).value > 0.9
+    if dtype == "i8":
+        stored = gp.query_recall(index, queries=queries, samples=150)
+        assert (stored.value, stored.lossy_vectors) == (pytest.approx(truth), False)
+    else:
+        with pytest.raises(gp.InputError, match="another scale"):
+            gp.query_recall(index, queries=queries)
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype"), [("i1", "i8"), ("i1", "f32"), ("u1", "f32"), ("f8", "f64")]
+)
+def test_a_build_is_searched_as_it_was_filled(kind, dtype):
+    points = POINTS.astype(float) * 1e-6 + 50 if kind == "f8" else (POINTS * 12 + 60).astype(kind)
+    assert gp.graph_recall(gp.build(points, backend="usearch", dtype=dtype), rng=0).value > 0.95
+
+
+def test_an_old_release_is_named(monkeypatch):
+    monkeypatch.setattr(library("usearch"), "__version__", "2.9.2")
+    with pytest.raises(ImportError, match=r"usearch 2\.26\.5 or later, but 2\.9\.2"):
+        gp.as_graph(built(n=20))

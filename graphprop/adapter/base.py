@@ -102,6 +102,8 @@ class Adapter:
     lossy: bool = False
     #: Why there are no stored vectors, if the user might expect some.
     no_points_reason: str = ""
+    #: Why the stored rows are not meant to be the nearest neighbours, if they are not.
+    not_knn_reason: str = ""
     #: False if `metric` is only what the user said.
     records_metric: bool = True
     #: True if a stored point is searched as a new one would be, as in an index without links.

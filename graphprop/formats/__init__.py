@@ -1,6 +1,7 @@
 """Reads vectors, neighbour ids and labels from the files that people have."""
 
 from .reading import (
+    holds_anndata,
     is_data_file,
     plain_labels,
     read_labels,
@@ -11,6 +12,7 @@ from .reading import (
 )
 
 __all__ = [
+    "holds_anndata",
     "is_data_file",
     "plain_labels",
     "read_labels",

@@ -1,6 +1,7 @@
 """GraphML and edge lists, through networkx."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from .._validation import require
@@ -9,6 +10,8 @@ from .request import Request
 INTEGER = re.compile(r"0|-?[1-9]\d*")
 #: Set in a graph's attributes if its nodes' order says nothing about the rows of the points.
 UNORDERED = "graphprop_unordered"
+#: Names, in a graph's attributes, the node attributes that hold one coordinate each.
+COORDINATES = "graphprop_coordinates"
 
 
 def read_graphml(request: Request) -> Any:
@@ -21,8 +24,9 @@ def read_graphml(request: Request) -> Any:
                 raise request.error(
                     f"has no {lacking[0]!r} for node {node!r}, which has {list(attributes)}"
                 )
-            attributes["pos"] = [attributes[name] for name in names]
-    return _in_order(graph, len(graph)) if set(graph) == set(range(len(graph))) else graph
+        graph.graph[COORDINATES] = ",".join(names)
+    rows = range(len(graph))
+    return _in_order(graph, rows) if set(graph) == set(rows) else graph
 
 
 def read_edge_list(request: Request) -> Any:
@@ -44,10 +48,20 @@ def read_edge_list(request: Request) -> Any:
     # The closest pair list each other, so a list with no such pair gives each edge once.
     if not any(start != end and graph.has_edge(end, start) for start, end in graph.edges):
         graph = graph.to_undirected()
-    if all(isinstance(node, int) and 0 <= node < 2 * len(graph) for node in graph):
-        return _in_order(graph, max(graph) + 1)
     graph.graph[UNORDERED] = True
-    return graph
+    return _in_order(graph, sorted(graph)) if isinstance(next(iter(graph)), int) else graph
+
+
+def in_order_of_rows(graph: Any, count: int) -> Any:
+    """Give an edge list a node for each of `count` rows, or return None if its numbers do not fit.
+
+    They start at 1 if the last is `count`, which no row counted from 0 has.
+    """
+    first = int(count in graph)
+    rows = range(first, first + count)
+    if not all(isinstance(node, int) and node in rows for node in graph):
+        return None
+    return graph if len(graph) == count else _in_order(graph, rows)
 
 
 def _with_integer_nodes(graph: Any) -> Any:
@@ -56,9 +70,9 @@ def _with_integer_nodes(graph: Any) -> Any:
     return graph
 
 
-def _in_order(graph: Any, count: int) -> Any:
-    """Make node i the i-th, so that row i of the points is its own."""
+def _in_order(graph: Any, nodes: Iterable[int]) -> Any:
+    """Put the nodes in this order, which is that of the rows of the points."""
     ordered = type(graph)()
-    ordered.add_nodes_from(range(count))
+    ordered.add_nodes_from(nodes)
     ordered.update(graph)
     return ordered

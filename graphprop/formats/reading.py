@@ -40,6 +40,14 @@ def is_data_file(name: Name) -> bool:
     return Path(name).suffix.lower() in ARRAY_READERS | GRAPH_READERS
 
 
+def holds_anndata(name: Name, key: str | None = None) -> bool:
+    """Tell whether an HDF5 or Zarr store is an AnnData, rather than the array that `key` picks."""
+    if Path(name).suffix.lower() not in (*HDF5_SUFFIXES, ".zarr"):
+        return False
+    with _reading(path := _request(name, "neighbors", None, "key").path):
+        return stores.is_anndata(path, key)
+
+
 def read_vectors(
     name: Name, key: str | None = None, *, queries: bool = False, option: str = "key"
 ) -> Any:

@@ -13,9 +13,11 @@ from .._core.oracle import ArrayOracle
 from .._core.space import DenseSpace, Space
 from .._progress import short_steps
 from .._typing import Array, Mask, Metric, Settings, Slots
-from .._validation import as_count, as_points
+from .._validation import as_count
 from ..adapter import Adapter, IdMap, Layers
 from ..errors import InputError, InputTypeError, PointError
+from .origin import Origin
+from .points import hold_points
 from .spaces import make_space, metric_name
 
 DEFAULT_INDEX_K = 10
@@ -54,6 +56,8 @@ class Graph:
         #: The names of the points' columns, if they had any.
         self.columns = columns
         self.settings: Settings = MappingProxyType(dict(adapter.settings))
+        self._chosen_settings: Settings = {}  # the others follow the source's own
+        self.origin = Origin({})
         #: The slots that may be returned, as a mask and as a list; None if all may.
         self.live = adapter.live
         if allowed is not None:
@@ -73,6 +77,21 @@ class Graph:
         dim = f" x {self._space.dim}" if self._space is not None and self._space.dim else ""
         settings = "".join(f", {name}={value:g}" for name, value in self.settings.items())
         return f"<Graph: {self.backend}, {len(self):,}{dim}, {metric_name(self.metric)}{settings}>"
+
+    def refresh(self) -> None:
+        """Catch up with a source that has changed since it was wrapped."""
+        adapter, chosen = self.adapter, self._chosen_settings
+        if self.origin.has_changed() or adapter.has_changed():
+            if self.origin.wrap_again is None:
+                raise InputError("what this graph was made from has changed; wrap its source again")
+            try:
+                self.__dict__ = vars(self.origin.wrap_again().with_settings(**chosen))
+            except InputError as error:
+                raise InputError(f"the source has changed since it was wrapped: {error}") from error
+            return
+        self.settings = MappingProxyType({**adapter.current_settings(), **chosen})
+        if adapter.oracle is not None:  # its rows are read in place, but its links are a copy
+            self._layers = []
 
     @property
     def space(self) -> Space:
@@ -110,7 +129,9 @@ class Graph:
         points = adapter.stored_points() if adapter.points is None else adapter.points
         if points is None or adapter.metric is None or not self.is_index:
             return None
-        return make_space(as_points(points), adapter.points_metric or adapter.metric, adapter.rows)
+        return make_space(
+            hold_points(points), adapter.points_metric or adapter.metric, adapter.rows
+        )
 
     def without_filter(self) -> "Graph":
         unfiltered = Graph(self.adapter, self._space, self.metric, None, self.row_ids)
@@ -125,6 +146,7 @@ class Graph:
     def with_adapter(self, adapter: Adapter) -> "Graph":
         """Return this graph's points, metric and settings on another source with the same slots."""
         other = Graph(adapter, self._space, self.metric, self.allowed, self.row_ids, self.columns)
+        other.origin = Origin(self.origin.files, self.origin.arrays)
         return other.with_settings(
             **{n: v for n, v in self.settings.items() if n in adapter.tunable}
         )
@@ -145,6 +167,7 @@ class Graph:
         checked = {name: tunable[name].check(name, value) for name, value in settings.items()}
         view = copy.copy(self)
         view.settings = MappingProxyType({**self.settings, **checked})
+        view._chosen_settings = {**self._chosen_settings, **checked}
         return view
 
     def slots_at(self, positions: Slots) -> Slots:
@@ -174,6 +197,8 @@ class Graph:
     def resolve_k(self, k: int | None, *, for_queries: bool = False) -> int:
         """Return k, or its default, once it is known to fit the graph."""
         oracle = None if for_queries else self.adapter.oracle
+        if self.adapter.not_knn_reason:
+            raise InputError(self.adapter.not_knn_reason)
         if hasattr(k, "__len__") and not isinstance(k, str):
             raise InputTypeError("k must be an integer; points go to as_graph(source, points)")
         if k is None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,8 +20,10 @@ from .._validation import (
 from ..adapter import comes_from
 from ..errors import InputError
 from ..formats import read_vectors
+from ..formats.stores import require_written
 from .chunks import Chunks
 from .cluster import DaskChunks
+from .origin import require_whole_mappings
 
 #: A checked array, `SparseVectors` or `Chunks`. Each has a `shape` and a length.
 Points: TypeAlias = Any
@@ -44,6 +47,8 @@ def hold_points(value: Any) -> Points:
         from .._sparse import as_sparse_vectors
 
         return as_sparse_vectors(value, "points")
+    if comes_from(value, "h5py") and hasattr(value, "is_virtual"):
+        require_written(value)
     if not (is_dask(value) or (is_on_disk(value) and is_large(value))):
         return as_points(value)
     if len(value.shape) != 2 or 0 in value.shape:
@@ -56,11 +61,25 @@ def hold_points(value: Any) -> Points:
     return Chunks(value)
 
 
+def differs_from_copy(given: Any, held: Points | None) -> bool:
+    """Tell whether points that could not be viewed in place have changed since they were held."""
+    if given is held or isinstance(given, (str, os.PathLike)) or isinstance(held, Chunks):
+        return False
+    if is_sparse(given):  # holding them again costs no more than comparing them
+        return True
+    if comes_from(given, "h5py") and not given:  # its file is closed
+        return False
+    rows = np.asarray(list(given.values()) if isinstance(given, Mapping) else given)
+    copy = np.asarray(held)
+    return rows.__array_interface__ != copy.__array_interface__ and not np.array_equal(rows, copy)
+
+
 def as_queries(value: Any, dim: int, columns: list[str] | None = None) -> Array:
     """Return checked queries, from an array, a sparse matrix or a file."""
     if type(value) is not np.ndarray and isinstance(value, (str, os.PathLike)):
         value = read_vectors(value, queries=True, option="graphprop.formats.read_vectors(key=)")
     require_same_order(columns, value)
+    require_whole_mappings(value)
     queries: Array
     if is_sparse(value):
         from .._sparse import as_sparse_vectors

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from .._typing import Slots
 from ..adapter import Adapter, IdMap
 from ..adapter.ids import id_array
@@ -35,6 +37,10 @@ def rows_of_slots(adapter: Adapter, row_ids: IdMap | None, count: int, what: str
             f"id {adapter.ids.one(missing.argmax())!r} has no row among the {count} {what}"
             + ("; row i belongs to id i, unless you pass `ids`" if row_ids is None else "")
         )
+    used = np.bincount(rows if adapter.live is None else rows[adapter.live])
+    if used.max(initial=0) > 1:
+        name = adapter.ids.one((rows == used.argmax()).argmax())
+        raise InputError(f"id {name!r} repeats in the graph, so it names no one row of the {what}")
     # Scattered ids may index a larger table, but ids 0 to n - 1 call for n rows.
     if row_ids is None and count > size and 0 <= rows.min() <= rows.max() < size:
         raise mismatch

@@ -8,9 +8,21 @@ import numpy as np
 from .._core.oracle import Meter
 from .._core.sparse import check_structure
 from .._typing import Array, Floats, Mask
-from ..adapter import Adapter, ArrayOracle, IdMap, Oracle, Settings, Slots, matrix_with_edges
+from ..adapter import (
+    Adapter,
+    ArrayOracle,
+    IdMap,
+    Oracle,
+    Settings,
+    Slots,
+    comes_from,
+    fingerprint,
+    matrix_with_edges,
+)
 from ..adapter.ids import id_array
 from ..errors import InputError, InputTypeError
+
+WATCHED_ROWS = 1024
 
 
 class StoredRows(Adapter):
@@ -47,7 +59,23 @@ class IdArray(StoredRows):
             entries = (ids or IdMap(len(entries))).slots(entries)
         elif entries.dtype.kind == "u" and entries.itemsize >= 4 and len(entries) < 2**31:
             entries = entries.view(entries.dtype.str.replace("u", "i"))  # all ones is padding
-        super().__init__(source, ArrayOracle(entries), ids)
+        oracle = ArrayOracle(entries)
+        super().__init__(source, oracle, ids)
+        self._in_place = isinstance(source, np.ndarray) and np.may_share_memory(
+            source, oracle.entries
+        )
+        self._state = self._current_state()
+
+    def _current_state(self) -> object:
+        """Rows that are viewed are always current, so a few tell whether k may have changed."""
+        if self._in_place:
+            return self.source.shape, fingerprint(self.source[:WATCHED_ROWS])
+        numeric = getattr(self.source, "dtype", np.dtype(object)).kind != "O"
+        return (self.source.shape, fingerprint(self.source)) if numeric else object()
+
+    def has_changed(self) -> bool:
+        closed = comes_from(self.source, "h5py") and not self.source
+        return not closed and self._current_state() != self._state
 
     def with_rows(self, slots: Slots, distances: Floats) -> Array:
         ids = self.ids.of(self._with_self(slots, distances)[0])
@@ -67,6 +95,16 @@ class SparseRows(StoredRows):
             check_structure(source)
         rows = source.tocsr()  # keeps stored zeros, which are edges between duplicates
         super().__init__(source, ArrayOracle(rows.indices, rows.indptr), ids)
+        self._state = self._pattern(rows)
+
+    def _pattern(self, rows: Any) -> object:
+        """CSR columns are viewed in place, so it is enough that they are still the same array."""
+        viewed = rows.indices is getattr(self.oracle, "entries", None) and rows is self.source
+        columns = None if viewed else fingerprint(rows.indices)
+        return rows.shape, fingerprint(rows.indptr), columns
+
+    def has_changed(self) -> bool:
+        return self._pattern(self.source.tocsr()) != self._state
 
     def with_rows(self, slots: Slots, distances: Floats) -> Any:
         from scipy.sparse import csr_array

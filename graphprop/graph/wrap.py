@@ -2,7 +2,8 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,11 +16,12 @@ from .._validation import as_points, column_names, is_sparse, require_finite, th
 from ..adapter import Adapter, IdMap, Oracle
 from ..adapter.ids import id_array
 from ..errors import InputError, InputTypeError
-from ..formats.networks import UNORDERED
+from ..formats.networks import UNORDERED, in_order_of_rows
 from ..formats.paths import existing_file
 from . import registry
 from .graph import Graph
-from .points import Points, hold_points
+from .origin import Origin, require_whole_mappings, stamps
+from .points import Points, differs_from_copy, hold_points
 from .rows import read_row_ids, rows_of_slots
 from .sources import IdArray, SearchCallable, SparseRows, StoredRows
 from .spaces import IdDistanceSpace, check_metric, make_space
@@ -73,18 +75,50 @@ def as_graph(
     Returns
     -------
     Graph
-        A view of the source; wrap it again after you change it.
+        A view of the source. If that changes, each later call measures it as it then is.
     """
     if isinstance(source, Graph):
         fixed = (points, metric, ids, allowed, backend, distance, points_key)
         if options or any(value is not None for value in fixed):
             raise InputError("a Graph takes only new settings; wrap its `.source` to change more")
+        source.refresh()
         return source.with_settings(**settings) if settings else source
     if metric is not None:
         check_metric(metric)
     if distance is not None and not (callable(distance) and points is None and metric is None):
         raise InputError("distance must be a function of two ids, given without points or metric")
+    ids, allowed = (list(one) if isinstance(one, Iterator) else one for one in (ids, allowed))
+    arguments = (metric, ids, allowed, backend, distance, points_key, options)
+    return _wrap(source, points, *arguments).with_settings(**settings or {})
 
+
+def _wrap(source: Any, points: Any, *arguments: Any) -> Graph:
+    """Make a graph that knows what it was made from."""
+    files = stamps([source, points])
+    require_whole_mappings(source, points)
+    graph, held = _read(source, points, *arguments)
+    if isinstance(graph.source, Path):
+        files |= stamps(graph.adapter.side_files())
+    again = (
+        Path(x).absolute() if isinstance(x, (str, os.PathLike)) else x for x in (source, points)
+    )
+    changed = partial(differs_from_copy, points, held)
+    graph.origin = Origin(files, (source, points), changed, partial(_wrap, *again, *arguments))
+    return graph
+
+
+def _read(
+    source: Any,
+    points: Any,
+    metric: Metric | None,
+    ids: Any,
+    allowed: Any,
+    backend: str | None,
+    distance: Callable[[Any, Any], float] | None,
+    points_key: str | None,
+    options: dict[str, Any],
+) -> tuple[Graph, Points | None]:
+    """Return the graph, and the user's points as it holds them."""
     if isinstance(points, (str, os.PathLike)):
         metric = metric or formats.recorded_metric(points)
         points = formats.read_vectors(points, points_key, option="points_key (--points-key)")
@@ -92,7 +126,7 @@ def as_graph(
         raise InputError("points_key (--points-key) needs `points` to be a file")
     columns = column_names(points)
     points, row_ids = _read_points(points, ids)
-    adapter = _adapter(source, points, metric, row_ids, backend, options)
+    adapter = _adapter(source, points, metric, row_ids, backend, dict(options))
     own_metric = adapter.points_metric if points is None else None
     metric = distance or metric or own_metric or adapter.metric
     if metric is None:
@@ -112,7 +146,7 @@ def as_graph(
     if adapter.oracle is None and space is not None and not space.dim:
         raise InputError("an index is searched with vectors, so it needs points and a metric")
     admitted = None if allowed is None else _admitted(adapter.ids, allowed)
-    return Graph(adapter, space, metric, admitted, row_ids, columns).with_settings(**settings or {})
+    return Graph(adapter, space, metric, admitted, row_ids, columns), points
 
 
 def build(
@@ -177,7 +211,9 @@ def _adapter(
     options: dict[str, Any],
 ) -> Adapter:
     if isinstance(source, (str, os.PathLike)):
-        if backend in (None, "networkx") and formats.is_data_file(source):
+        if backend in (None, "anndata") and formats.holds_anndata(source, options.get("key")):
+            source, backend = Path(source), "anndata"
+        elif backend in (None, "networkx") and formats.is_data_file(source):
             source = _read_graph(source, options.pop("key", None), points, row_ids)
         else:
             source = existing_file(source)
@@ -200,12 +236,15 @@ def _read_graph(
     path: str | os.PathLike[str], key: str | None, points: Points | None, row_ids: IdMap | None
 ) -> Any:
     graph = formats.read_neighbors(path, key, option="key (--key)")
-    if points is not None and row_ids is None and UNORDERED in getattr(graph, "graph", ()):
+    if points is None or row_ids is not None or UNORDERED not in getattr(graph, "graph", ()):
+        return graph
+    if (ordered := in_order_of_rows(graph, len(points))) is None:
         raise InputError(
-            f"{path} names nodes such as {next(iter(graph))!r} rather than rows of the points: "
-            "number them from 0, or give as_graph `ids`, the node of each row"
+            f"{path} names nodes such as {list(graph)[-1]!r} rather than rows of the "
+            f"{len(points):,} points: number them from 0, or give as_graph `ids`, the node of "
+            "each row"
         )
-    return graph
+    return ordered
 
 
 def _plain_adapter(source: Any, points: Points | None, row_ids: IdMap | None) -> Adapter | None:

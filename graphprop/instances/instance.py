@@ -1,7 +1,9 @@
 """The graph that every construction returns, and the steps that they share."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ class Instance(Graph):
         """`edges` is an (n, k) array of ids padded with -1, or a sparse matrix."""
         graph = as_graph(edges, points, metric=metric)
         super().__init__(graph.adapter, graph.space, metric, None, None)
+        self.origin = replace(graph.origin, wrap_again=partial(Instance, edges, points, metric))
         #: The coordinates; row i is vertex i.
         self.points = points
 
