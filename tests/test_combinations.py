@@ -47,7 +47,10 @@ def test_an_index(holder):
 
 def test_anndata_is_mended_as_an_array_of_names():
     data = anndata.AnnData(POINTS)
-    data.obsp["distances"] = kneighbors_graph(POINTS + normal(1, 400, 6) / 2, 5, mode="distance")
+    edges = kneighbors_graph(POINTS + normal(1, 400, 6) / 2, 5)
+    data.obsp["distances"] = edges.multiply(
+        np.linalg.norm(POINTS[:, None] - POINTS, axis=2)
+    ).tocsr()
     data.uns["neighbors"] = {"params": {"n_neighbors": 6, "metric": "euclidean", "use_rep": "X"}}
     assert gp.diagnose(data).findings
     repaired = gp.as_graph(gp.repair(data).repaired, POINTS, ids=data.obs_names)
