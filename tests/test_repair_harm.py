@@ -120,6 +120,16 @@ def test_an_uneven_matrix_keeps_its_weights(weigh, symmetric):
     assert gp.graph_recall(gp.as_graph(result.repaired, PLANE), result.after.k).value == 1
 
 
+@pytest.mark.parametrize("weigh", [np.square, lambda d: np.exp(-d), lambda d: np.exp(-d) > 0])
+def test_replaced_rows_keep_the_meaning_of_their_weights(weigh):
+    rows, table = damaged(PLANE, 5, 0.3), distances(PLANE, PLANE)
+    at = np.repeat(np.arange(400), 5), rows.ravel()
+    matrix = scipy.sparse.csr_array((weigh(table[at]), at), table.shape)
+    new = gp.repair(gp.as_graph(matrix, PLANE)).repaired.tocoo()
+    assert (new.dtype, new.nnz) == (matrix.dtype, 2000)
+    np.testing.assert_allclose(new.data * 1.0, weigh(table[new.row, new.col]), atol=0.05)
+
+
 @settings(max_examples=25)
 @given(st.integers(0, 999), st.booleans())
 def test_ragged_lists_only_gain_edges(seed, named):

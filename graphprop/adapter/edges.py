@@ -1,4 +1,4 @@
-"""Adds edges to a copy of a table or a sparse matrix, which keeps all that it had."""
+"""Puts new edges into a copy of a table or a sparse matrix, with weights like its own."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ from .layers import layer_of
 
 # Stored lengths may have been worked out in single precision, from products.
 LENGTH_TOLERANCE = 1e-3
+# Enough to show what the weights mean.
+ROWS_COMPARED = 2048
 
 
 def table_with_edges(oracle: Oracle, starts: Slots, ends: Slots) -> Slots:
@@ -47,6 +49,40 @@ def matrix_with_edges(matrix: Any, starts: Slots, ends: Slots, lengths: Floats) 
     return type(matrix)(csr_array(rows, matrix.shape))  # adding matrices would drop stored zeros
 
 
+def row_weights(matrix: Any, slots: Slots, distances: Floats) -> Array:
+    """Return weights for new rows of a CSR matrix that mean what its own do.
+
+    Weights that fall with length are similarities, and are kept. Others are taken for distances,
+    or their squares, and are measured afresh.
+    """
+    if (matrix.data == 1).all():
+        return np.ones(slots.size)
+
+    def known(count: int) -> tuple[Slots, Floats, Array]:
+        rows, ends = matrix[:count], slots[:count].ravel()
+        owners = np.repeat(np.arange(count), np.diff(rows.indptr))
+        starts = np.repeat(np.arange(count), slots.shape[1])
+        places = _places(owners, rows.indices, starts, ends, len(slots))
+        kept = np.flatnonzero(places >= 0)
+        return kept, distances.ravel()[kept], rows.data[places[kept]]
+
+    kept, lengths, weights = known(min(len(slots), ROWS_COMPARED))
+    if len(kept) and (lengths - lengths.mean()) @ (weights - weights.mean()) < 0:
+        kept, lengths, weights = known(len(slots))
+        new = _weights(distances.ravel(), lengths, weights, matrix.data)
+        new[kept] = weights
+        return new
+    if matrix.dtype.kind != "f":
+        return np.ones(slots.size)
+    return distances.ravel() ** (_power(lengths, weights) or 1)
+
+
+def _power(lengths: Floats, weights: Array) -> int | None:
+    """Return the power of the lengths that most weights are, if they are one."""
+    fits = (np.isclose(weights, lengths**power, LENGTH_TOLERANCE).sum() for power in (1, 2))
+    return next((power for power, fit in enumerate(fits, 1) if fit > len(weights) / 2), None)
+
+
 def _places(owners: Slots, entries: Array, starts: Slots, ends: Slots, size: int) -> Slots:
     """Return where each edge is among the stored ones, or -1."""
     stored, wanted = np.append(owners * size + entries, size**2), starts * size + ends
@@ -60,9 +96,8 @@ def _weights(lengths: Floats, known_lengths: Floats, known_weights: Array, store
         return np.ones(len(lengths))
     if not len(known_lengths):
         return lengths if stored.dtype.kind == "f" else np.ones(len(lengths))
-    for power in (1, 2):
-        if np.isclose(known_weights, known_lengths**power, LENGTH_TOLERANCE).mean() > 0.5:
-            return lengths**power
+    if power := _power(known_lengths, known_weights):
+        return lengths**power
     order = np.argsort(known_lengths, kind="stable")
     borders = (known_lengths[order[1:]] + known_lengths[order[:-1]]) / 2
     weights: Array = known_weights[order[np.searchsorted(borders, lengths)]]

@@ -19,6 +19,7 @@ from ..adapter import (
     fingerprint,
     matrix_with_edges,
 )
+from ..adapter.edges import row_weights
 from ..adapter.ids import id_array
 from ..errors import InputError, InputTypeError
 
@@ -109,9 +110,8 @@ class SparseRows(StoredRows):
     def with_rows(self, slots: Slots, distances: Floats) -> Any:
         from scipy.sparse import csr_array
 
-        (slots, distances), stored = self._with_self(slots, distances), self.source.tocsr().data
-        weighted = stored.dtype.kind == "f" and (stored != 1).any()
-        data = (distances.ravel() if weighted else np.ones(slots.size)).astype(stored.dtype)
+        (slots, distances), stored = self._with_self(slots, distances), self.source.tocsr()
+        data = row_weights(stored, slots, distances).astype(stored.dtype)
         offsets = np.arange(len(slots) + 1) * slots.shape[1]
         return type(self.source)(csr_array((data, slots.ravel(), offsets), self.source.shape))
 

@@ -81,13 +81,12 @@ def _has_one_length(graph: Graph, rows: Layer) -> bool:
 
 
 def _k_of_uneven_rows(graph: Graph, rows: Layer) -> int | None:
-    """The default k is the shortest row's length, which an isolated point would make 0."""
+    """Choose as the audits do, except that an isolated point does not make k 0."""
     lengths = _lengths(graph, rows)
-    oracle, usual = graph.adapter.oracle, np.mean(lengths == lengths.max()) >= 0.5
-    is_table = isinstance(oracle, ArrayOracle) and oracle.fixed_width
-    if graph.adapter.k or not lengths.any() or (usual and not is_table):
+    if graph.adapter.k or not lengths.any():
         return None
-    return int(lengths[lengths > 0].min())
+    is_usual = np.mean(lengths == lengths.max()) >= 0.5
+    return int(lengths.max() if is_usual else lengths[lengths > 0].min())
 
 
 def _edge_list(slots: Slots, distances: Floats, mutual: bool) -> tuple[Slots, Slots, Floats]:
