@@ -11,8 +11,7 @@ from ..adapter.layers import layer_of
 from ..audit.rows import Reader
 from ..audit.trial import Trial
 from ..graph import Graph
-from ..graph.links import both_ways, layer_matrix
-from .neighbors import RowMender, with_stored_rows
+from .neighbors import RowMender, joined, with_stored_rows
 from .result import Repair
 
 # A sample should hold this many wholly wrong rows' worth of misses at the target, so that a graph
@@ -34,10 +33,9 @@ def repair_graph(
     new = Layer(graph.ids.size, mender.slots)
     mutual = not directed or (only_add and changes(old, reversed_links(old)) == (0, 0))
     if mutual:
-        new = both_ways(layer_matrix(new))
+        new = joined(new, reversed_links(new))
     if only_add:
-        union = layer_matrix(old) + layer_matrix(new)
-        new = Layer.from_csr(union.indptr, union.indices)
+        new = joined(old, new)
         repaired = graph.adapter.with_edges(*_edge_list(mender.slots, mender.distances, mutual))
     else:
         repaired = graph.adapter.with_rows(mender.slots, mender.distances)

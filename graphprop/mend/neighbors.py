@@ -10,6 +10,7 @@ import numpy as np
 from .._coding import MOST_DOUBT, choose_coding
 from .._core.codes import assign
 from .._core.oracle import flatten_rows
+from .._core.paths import reversed_links
 from .._core.ranking import outsiders
 from .._core.refine import Refiner
 from .._core.space import DenseSpace
@@ -21,13 +22,16 @@ from ..audit.trial import Trial
 from ..exact.costs import distance_nanoseconds, scan_nanoseconds
 from ..exact.frame import spread
 from ..graph import Graph
-from ..graph.links import both_ways, layer_matrix
+from ..graph.links import layer_matrix
 from ..graph.sources import StoredRows
 from ..graph.spaces import walkable
 
 VERTICES_AT_ONCE = 512
 # Scores that a walk computes for each vertex that it expands, roughly.
 SCORES_AN_EXPANSION = 12
+# Under inner product nearly every row lists the same few points, and a walk that followed all of
+# their links backwards would score the whole graph. Ordinary hubs stay below this.
+IN_LINKS_A_NEIGHBOR = 16
 # A pass that leaves this share of the misses is not worth repeating at twice the cost.
 STALLED = 0.7
 
@@ -138,7 +142,11 @@ class RowMender:
         self.slots[vertices], self.distances[vertices] = rows.slots, rows.distances
 
     def _walk(self, links: Layer, beam: int) -> None:
-        refiner = Refiner(self.space, both_ways(layer_matrix(links)), self.graph.live, **self.coded)
+        back = reversed_links(links)
+        assert back.counts is not None
+        counts = np.minimum(back.counts, IN_LINKS_A_NEIGHBOR * self.k)
+        back = Layer(back.size, back.links, back.starts, counts)
+        refiner = Refiner(self.space, joined(links, back), self.graph.live, **self.coded)
         for batch in self._batches():
             probes = self.space.probes(batch)
             found = refiner.nearest(probes, self.k, beam, self.reader.n_threads)
@@ -173,3 +181,9 @@ def with_stored_rows(graph: Graph, source: Any, oracle: Oracle, k: int) -> Graph
     rows.live, rows.rows_follow_slots = graph.adapter.live, graph.adapter.rows_follow_slots
     rows.k = k
     return graph.with_adapter(rows)
+
+
+def joined(one: Layer, other: Layer) -> Layer:
+    """Return the links of both."""
+    matrix = layer_matrix(one) + layer_matrix(other)
+    return Layer.from_csr(matrix.indptr, matrix.indices)
