@@ -1,4 +1,4 @@
-.PHONY: bench bench-once bench-compare bench-publish survey papers
+.PHONY: bench bench-once bench-compare bench-publish survey papers stand-ins
 
 IN_BENCHMARKS := cd asv_benchmarks &&
 ASV_HERE = $(IN_BENCHMARKS) $(abspath $(BIN))/asv machine --yes >/dev/null && \
@@ -33,3 +33,7 @@ $(VENV)/.asv:
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet asv virtualenv
 	touch $@
+
+# Fits the corrections for query recall without queries, and tests them on other regimes.
+stand-ins: $(VENV)/.extra-test
+	$(IN_BENCHMARKS) python -m stand_ins fit && python -m stand_ins test $(ARGS)

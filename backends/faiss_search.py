@@ -22,7 +22,7 @@ BEAMS = {
 }
 # These never return if asked to fill a pool as large as the index.
 FILLS_A_POOL = ("IndexNSG", "IndexNNDescent")
-K_FACTOR = Setting(1, 2**16, integer=False, ceiling=256)
+K_FACTOR = Setting(1, 2**16, integer=False, ceiling=256, times_k=True)
 NEVER = 2**31 - 1
 
 

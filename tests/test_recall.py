@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphprop as gp
-from graphprop.audit.interval import StoppingRule, draw_more, sample_mean
+from graphprop.audit.interval import StoppingRule, draw_more, sample_in_rounds
 from reference import METRICS, damaged, distances, hnswlib_index, knn, normal, row_recalls
 
 POINTS = normal(0, 3000, 5)
@@ -58,6 +58,16 @@ def populations():
     }
 
 
+def sample_mean(values, rule, rng, population):
+    drawn = []
+
+    def measure(fresh):
+        drawn.extend(fresh)
+        return values[drawn], rule.estimate(values[drawn], population)
+
+    return sample_in_rounds(measure, len(values), population, rule, rng)
+
+
 @pytest.mark.parametrize("stop", ["margin", "samples", "threshold"])
 @pytest.mark.parametrize(("name", "values"), populations().items())
 def test_intervals_cover_the_truth(name, values, stop):
@@ -66,7 +76,7 @@ def test_intervals_cover_the_truth(name, values, stop):
         100 if stop == "samples" else None, 0.03, truth if stop == "threshold" else None, 0.95
     )
     estimates = [
-        sample_mean(values.__getitem__, len(values), rule, rng, whole_population=True)
+        sample_mean(values, rule, rng, len(values))
         for rng in map(np.random.default_rng, range(300))
     ]
     assert np.mean([one.low - 1e-9 <= truth <= one.high + 1e-9 for one in estimates]) >= 0.95
@@ -84,7 +94,7 @@ def test_intervals_cover_the_truth_end_to_end_under_skew_and_early_stopping():
 def test_a_margin_of_one_point_takes_at_most_1000_samples():
     values, rule = populations()["independent"], StoppingRule(None, 0.01, None, 0.95)
     for rng in map(np.random.default_rng, range(100)):
-        found = sample_mean(values.__getitem__, len(values), rule, rng, whole_population=False)
+        found = sample_mean(values, rule, rng, None)
         assert found.samples <= 1000
         assert found.value - 0.01 <= found.low <= found.high <= found.value + 0.01
 

@@ -41,8 +41,10 @@ def test_the_estimate_is_near_held_out_recall_where_stored_points_flatter(backen
         estimate = gp.query_recall(view, rng=0)
         assert (estimate.kind, estimate.method, estimate.drift) == ("query", "replay", False)
         assert estimate.low <= truth <= estimate.high
-        # faiss hides its order of insertion, so its correction is larger and less sure.
-        assert estimate.value == pytest.approx(truth, abs=0.03 if backend == "faiss" else 0.02)
+        assert estimate.estimated
+        assert "estimated" in str(estimate)
+        assert "%" not in str(estimate)
+        assert estimate.value == pytest.approx(truth, abs=0.02)
         assert ef > 10 or gp.graph_recall(view, rng=0).value > truth + 0.04
 
 
@@ -50,7 +52,6 @@ def test_sorted_insertion_is_noticed_and_still_covered():
     graph = index_of("hnswlib", POINTS[np.argsort(POINTS[:, 0])])
     estimate = gp.query_recall(graph, rng=0)
     assert estimate.drift
-    assert "drifting" in str(estimate)
     assert (
         estimate.low <= gp.query_recall(graph, queries=QUERIES, samples=3000).value <= estimate.high
     )

@@ -1,8 +1,9 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .._typing import Floats, Mask, Slots
 from .layer import Layer
 from .space import Probes, Space
+from .walk import Walker
 
 class Searcher:
     space: Space
@@ -23,7 +24,7 @@ class Searcher:
         walks: int = 1,
         starts: int = 1,
         seed: int = 0,
-        mask_self: bool = False,
+        make_walker: Callable[[], Walker] | None = None,
         top_up: bool = False,
         n_threads: int = 1,
         trails: list[list[int]] | None = None,

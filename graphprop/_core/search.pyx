@@ -65,13 +65,13 @@ cdef class Searcher:
 
     def search(self, Probes probes not None, Py_ssize_t k, Py_ssize_t beam, *,
                bint beam_counts_all=False, Py_ssize_t stop_layer=0, Py_ssize_t walks=1,
-               Py_ssize_t starts=1, uint64_t seed=0, bint mask_self=False, bint top_up=False,
+               Py_ssize_t starts=1, uint64_t seed=0, make_walker=None, bint top_up=False,
                int n_threads=1, list trails=None):
         """Return slots and distances of shape (probes, walks, k), padded with -1 and inf.
 
         As in hnswlib, the beam holds max(beam, k) live vertices; or, as in faiss, if
         `beam_counts_all`, `beam` vertices of any kind. Random starts derive from `seed` and the
-        probe alone. `mask_self` hides each stored probe from its own search. `top_up` never
+        probe alone. `make_walker` makes walkers of another kind. `top_up` never
         leaves a row short. `trails` receives the leaders of each of the first probe's walks.
         """
         cdef Search task = Search.__new__(Search)
@@ -85,13 +85,13 @@ cdef class Searcher:
         n_threads = max(min(n_threads, probes.size), 1) if self.space.threaded else 1
         task.searcher, task.probes, task.seed, task.starts = self, probes, seed, starts
         task.keep, task.reach = max(beam, k), beam if beam_counts_all else UNLIMITED
-        task.stop_layer, task.mask_self, task.top_up = stop_layer, mask_self, top_up
+        task.stop_layer, task.top_up = stop_layer, top_up
         task.k, task.walks = k, walks
         slots = np.empty((probes.size, walks, k), np.int64)
         distances = np.empty((probes.size, walks, k))
         task.slots, task.distances = <int64_t*>address(slots), <double*>address(distances)
-        idle = self.idle if trails is None else []
-        task.crew = hire(idle, partial(Walker, self.space), n_threads)
+        idle = self.idle if trails is None and make_walker is None else []
+        task.crew = hire(idle, make_walker or partial(Walker, self.space), n_threads)
         for walker in task.crew.walkers:
             (<Walker>walker).probes = probes
         if trails is None:
@@ -112,7 +112,7 @@ cdef class Search(Task):
     cdef Crew crew
     cdef Py_ssize_t k, walks, keep, reach, stop_layer, starts
     cdef uint64_t seed
-    cdef bint mask_self, top_up
+    cdef bint top_up
     cdef int64_t* slots
     cdef double* distances
 
@@ -124,7 +124,6 @@ cdef class Search(Task):
 
     cdef int walk(self, Walker walker, Py_ssize_t probe, Py_ssize_t walk) except -1 nogil:
         cdef Py_ssize_t k = self.k, level = self.searcher.layer_table.shape[0] - 1, _
-        cdef int64_t masked = self.probes.stored[probe] if self.mask_self else -1
         cdef int32_t start = self.searcher.entry
         cdef uint64_t state = 0
         if start < 0:
@@ -132,9 +131,9 @@ cdef class Search(Task):
         walker.aim(probe)
         while True:
             if level > self.stop_layer:
-                walker.begin(1, NULL, masked)
+                walker.begin(1, NULL, -1)
             else:
-                walker.begin(self.keep, self.searcher.live_flags, masked)
+                walker.begin(self.keep, self.searcher.live_flags, -1)
                 walker.reach = self.reach
             if self.searcher.entry >= 0:
                 walker.visit(&start, 1)

@@ -17,6 +17,7 @@ from ..errors import InputError
 from .edges import table_with_edges
 from .ids import IdMap
 from .layers import Layers, layer_of
+from .lists import InvertedLists
 
 
 def comes_from(source: object, library: str) -> bool:
@@ -51,6 +52,8 @@ class Setting:
     at_least_k: bool = False
     #: The value after every load, if the library does not save it.
     after_loading: float | None = None
+    #: True if it is how many candidates the library takes for each of the k results.
+    times_k: bool = False
 
     def check(self, name: str, value: object) -> float:
         """Return a value once it is known to be within the limits."""
@@ -158,6 +161,10 @@ class Adapter:
         if self.oracle is None:
             return None
         return Layers((layer_of(self.oracle),))
+
+    def lists(self) -> InvertedLists | None:
+        """Return the inverted lists, if it has any. Stored points flatter them unless it does."""
+        return None
 
     def adjacent(self) -> Callable[[int], Iterable[int]] | None:
         """Return a function that lists a slot's neighbours in both directions, if that is cheap."""

@@ -1,9 +1,11 @@
 """The links that an index's search walks, and that search replayed on them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from .._core.hiding import HidingWalker
 from .._core.layer import Layer
 from .._core.oracle import ArrayOracle, Meter, Oracle
 from .._core.search import Searcher
@@ -41,8 +43,15 @@ class Layers:
         n_threads: int,
         *,
         mask_self: bool = False,
+        twins: Slots | None = None,
+        bridges: bool = False,
     ) -> Slots:
-        """Search as the library does. With `mask_self`, as if each stored probe were absent."""
+        """Search as the library does. With `mask_self`, as if each stored probe were absent.
+
+        Its row of `twins`, padded with -1, is then absent too. With `bridges`, the search follows
+        the links that would have been made in their place.
+        """
+        hidden = np.column_stack([probes.slots] if twins is None else [probes.slots, twins])
         assert self.entry is not None
         assert self.beam_setting is not None
         found, _ = Searcher(space, self.layers, self.entry, live).search(
@@ -50,7 +59,7 @@ class Layers:
             k,
             int(settings[self.beam_setting]),
             beam_counts_all=self.beam_counts_all,
-            mask_self=mask_self,
+            make_walker=partial(HidingWalker, space, hidden, bridges) if mask_self else None,
             n_threads=n_threads,
         )
         return found[:, 0]

@@ -2,7 +2,7 @@
 
 from .connected import ConnectivityCheck, check_connected
 from .recall import graph_recall, query_recall
-from .result import RecallResult, WorstRow
+from .result import RecallResult, Scores, WorstRow
 from .tester import KnnCheck, check_knn
 from .witness import Witness
 
@@ -10,6 +10,7 @@ __all__ = [
     "ConnectivityCheck",
     "KnnCheck",
     "RecallResult",
+    "Scores",
     "Witness",
     "WorstRow",
     "check_connected",

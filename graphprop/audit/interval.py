@@ -25,13 +25,8 @@ class Estimate:
     exact: bool = False
     #: How far the interval reaches for sampling alone, if it also allows for a method's bias.
     sampling_margin: float | None = None
-
-    def corrected(self, shift: float, below: float, above: float) -> "Estimate":
-        """Move the estimate, and widen its interval for what the correction may have missed."""
-        value, low, high = np.clip(
-            [self.value + shift, self.low + shift - below, self.high + shift + above], 0, 1
-        ).tolist()
-        return Estimate(value, low, high, self.samples, False, self.margin)
+    #: Why the interval is wide, if a sentence would help.
+    note: str | None = None
 
     @property
     def margin(self) -> float:
@@ -96,26 +91,21 @@ def draw_more(rng: np.random.Generator, total: int, drawn: Slots, count: int) ->
     return ranks + np.searchsorted(np.sort(drawn) - np.arange(len(drawn)), ranks, side="right")
 
 
-def sample_mean(
-    measure: Callable[[Slots], Floats],
+def sample_in_rounds(
+    measure: Callable[[Slots], tuple[Floats, Estimate]],
     available: int,
+    population: int | None,
     rule: StoppingRule,
     rng: np.random.Generator,
-    *,
-    whole_population: bool,
-    correct: Callable[[Estimate], Estimate] = lambda estimate: estimate,
 ) -> Estimate:
-    """Measure random subjects, numbered below `available`, until the rule is met or none is left.
+    """Draw numbers below `available` until the rule is met or none is left.
 
-    Unless they are the `whole_population`, the subjects are themselves a sample.
+    `measure` takes each round's numbers, and returns all the values so far and their estimate.
     """
-    population = available if whole_population else None
-    drawn, values = np.empty(0, np.int64), np.empty(0)
-    size = min(rule.first_round(), available)
+    drawn, size = np.empty(0, np.int64), min(rule.first_round(), available)
     while True:
         fresh = draw_more(rng, available, drawn, size - len(drawn))
-        drawn, values = np.append(drawn, fresh), np.append(values, measure(fresh))
-        estimate = correct(rule.estimate(values, population))
+        drawn, (values, estimate) = np.append(drawn, fresh), measure(fresh)
         if size == available or rule.is_met(estimate):
             return estimate
         size = rule.next_size(values, available, population)

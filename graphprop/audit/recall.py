@@ -6,11 +6,11 @@ import numpy as np
 
 from .._typing import Seed
 from ..graph import GraphLike, as_graph
-from .interval import StoppingRule, sample_mean
-from .replay import StandIns, query_reader
+from .interval import StoppingRule
+from .readers import query_reader
 from .result import RecallResult
 from .rows import Reader
-from .tally import Tally, Truth
+from .trial import measure_until
 
 
 def graph_recall(
@@ -54,7 +54,7 @@ def graph_recall(
     rule = StoppingRule(samples, margin, threshold, confidence)
     graph = as_graph(graph)
     with graph.naming_points():
-        return _estimate(Reader(graph, k, None, n_jobs), rule, np.random.default_rng(rng))
+        return measure_until(Reader(graph, k, None, n_jobs), rule, np.random.default_rng(rng))
 
 
 def query_recall(
@@ -78,8 +78,8 @@ def query_recall(
     k : int, default=10
     queries : array, sparse matrix or path, optional
         Of shape (m, dim). They are taken as a sample of those to come, so the interval stays open
-        even when all are used. Without them, stored points stand in: an HNSW search is replayed
-        with the point hidden, and the interval allows for that method's bias.
+        even when all are used. Without them, or if they are rows of the index, stored points
+        stand in, each hidden from its own search. The result is then ``.estimated``.
     samples, margin, threshold, confidence, rng, n_jobs
         As in `graph_recall`.
 
@@ -90,22 +90,9 @@ def query_recall(
     Raises
     ------
     InputError
-        If there are no `queries`, and no estimate without them would be honest.
+        If there are no new `queries`, and no estimate without them would be honest.
     """
     rule = StoppingRule(samples, margin, threshold, confidence)
     graph, generator = as_graph(graph), np.random.default_rng(rng)
     with graph.naming_points():
-        return _estimate(query_reader(graph, k, queries, generator, n_jobs), rule, generator)
-
-
-def _estimate(reader: Reader, rule: StoppingRule, rng: np.random.Generator) -> RecallResult:
-    tally = Tally(reader, Truth(reader) if isinstance(reader, StandIns) else None)
-    estimate = sample_mean(
-        tally.measure,
-        reader.size,
-        rule,
-        rng,
-        whole_population=tally.kind == "graph",
-        correct=tally.correct,
-    )
-    return tally.result(estimate, rule)
+        return measure_until(query_reader(graph, k, queries, generator, n_jobs), rule, generator)

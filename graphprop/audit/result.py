@@ -1,8 +1,10 @@
 """The result of a recall estimate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from .._typing import Array, Floats
+from .._validation import require
 from ..errors import InputTypeError
 from ..results import Cost, Result, conditions, percent
 
@@ -12,6 +14,7 @@ SUBJECTS = {
     "replay": "replayed searches",
     "leave-one-out": "points left out in turn",
 }
+VERDICTS = {True: "It reaches", False: "It is below", None: "Undecided: it is too close to"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,16 @@ class WorstRow:
     missing: tuple[Any, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The recall of each sampled row."""
+
+    #: The stored points' ids, or the queries' row numbers.
+    ids: Array
+    #: The share of its true neighbours that each holds.
+    recall: Floats
+
+
 @dataclass(frozen=True)
 class RecallResult(Result):
     """An estimate of recall@k."""
@@ -37,8 +50,10 @@ class RecallResult(Result):
     method: Literal["stored", "queries", "replay", "leave-one-out"]
     #: True if stored points stood in for queries. The range is then an estimate, not a theorem.
     estimated: bool
-    #: True if the points were inserted sorted or drifting, which widens a replay's interval.
+    #: True if neighbours were inserted one after another. Stand-ins then hide those as twins.
     drift: bool
+    #: How many of the given queries were rows of the index, and so were set aside or stood in.
+    stored_queries: int
     #: The estimate, from 0 to 1.
     value: float
     #: The interval's lower end.
@@ -64,6 +79,10 @@ class RecallResult(Result):
     histogram: tuple[int, ...]
     #: Up to ten of the sampled rows that lack the most.
     worst: tuple[WorstRow, ...]
+    #: The recall of each sampled row. `to_dict` leaves it out.
+    scores: Scores = field(repr=False, compare=False, metadata={"serialize": False})
+    #: Why an estimated range is wide, if there is a particular reason.
+    note: str | None
     #: Neighbours a row, the point itself not counted.
     k: int
     #: The name of the metric.
@@ -83,11 +102,18 @@ class RecallResult(Result):
             )
         return self.passed is True
 
+    def to_frame(self) -> Any:
+        """Return a pandas DataFrame of each sampled row's `id` and `recall`."""
+        columns = {"id": self.scores.ids, "recall": self.scores.recall}
+        return require("pandas").DataFrame(columns)
+
     def figure(self) -> str:
         """Return the value with its interval and sample size."""
         subjects = f"{self.samples:,} {SUBJECTS[self.method]}"
-        if self.drift:
-            subjects += "; widened, as the points were inserted sorted or drifting"
+        if self.stored_queries and self.estimated:
+            subjects += ", as the queries are rows of the index"
+        elif self.stored_queries:
+            subjects += f"; {self.stored_queries:,} that are rows of the index were set aside"
         digits = 3 if self.value < 0.9995 or self.value == 1 else 6
         if self.exact:
             return f"{self.value:.{digits}f} (exact, over all {subjects})"
@@ -101,10 +127,12 @@ class RecallResult(Result):
             f"{self.kind.capitalize()} recall@{self.k} is {self.figure()}; "
             f"{conditions(self.metric, self.settings, self.lossy_vectors)}."
         )
+        sentences = [text, self.note]
         if self.leaked:
-            text += f" The searches returned {self.leaked:,} ids that the filter forbids"
-            return text + ("." if self.threshold is None else ", so it fails.")
-        if self.threshold is None:
-            return text
-        verdict = {True: "It reaches", False: "It is below", None: "Undecided: it is too close to"}
-        return f"{text} {verdict[self.passed]} {self.threshold:g}."
+            outcome = "" if self.threshold is None else ", so it fails"
+            sentences.append(
+                f"The searches returned {self.leaked:,} ids that the filter forbids{outcome}."
+            )
+        elif self.threshold is not None:
+            sentences.append(f"{VERDICTS[self.passed]} {self.threshold:g}.")
+        return " ".join(filter(None, sentences))

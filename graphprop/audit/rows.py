@@ -2,21 +2,29 @@
 
 import copy
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from .._core.oracle import Meter, flatten_rows
 from .._core.ranking import nearest_candidates, outsiders
 from .._core.space import Probes
-from .._typing import Floats, Slots
+from .._typing import Array, Floats, Slots
 from .._validation import thread_count
 from ..errors import InputError
 from ..exact import Scanner
 from ..graph import Graph
 from ..graph.points import as_queries
 from ..graph.spaces import metric_name, row_norms
+from ..results import Cost
+from .interval import Estimate, StoppingRule
+from .result import WorstRow
+from .scores import WORST_ROWS_KEPT, Scored
+
+#: Arrays with a row for each query. The first two are its true neighbours and their distances.
+GroundTruth: TypeAlias = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,8 @@ class Rows:
     distances: Floats
     #: For each search, how many of its results the filter forbids.
     leaked: Slots | None = None
+    #: What the searches returned, if `slots` leaves some of it out.
+    returned: Slots | None = None
 
 
 def without_self(found: Slots, own: Slots, k: int) -> Slots:
@@ -56,6 +66,13 @@ class Reader:
             None if queries is None else as_queries(queries, self.space.dim, graph.columns)
         )
         self.size = len(graph if self.queries is None else self.queries)
+        #: How many subjects there are, if they are all that the result speaks of.
+        self.population = self.size if queries is None else None
+        #: The row numbers of the queries that are used, if some are set aside.
+        self.kept: Slots | None = None
+        self.set_aside = 0
+        #: How many neighbours a scan for ground truth finds.
+        self.scan_width = self.k
         #: Where rows are read; None if they are searched for.
         self.oracle = graph.adapter.oracle if queries is None else None
         self.scanner = Scanner(self.space, graph.live_slots, self.n_threads)
@@ -69,6 +86,26 @@ class Reader:
         other.oracle = graph.adapter.oracle if self.oracle is not None else None
         return other
 
+    def keeping(self, rows: Slots, set_aside: int) -> Self:
+        """Return a reader of only these rows of the queries."""
+        assert self.queries is not None
+        other = copy.copy(self)
+        other.queries, other.kept, other.size = self.queries[rows], rows, len(rows)
+        other.set_aside = set_aside
+        return other
+
+    def description(self) -> dict[str, Any]:
+        """The fields in which a recall records what it measured, and at what cost."""
+        stored = self.queries is None
+        return self.conditions() | {
+            "kind": "graph" if stored else "query",
+            "method": "stored" if stored else "queries",
+            "estimated": False,
+            "drift": False,
+            "stored_queries": self.set_aside,
+            "cost": Cost.of(self.meter),
+        }
+
     def conditions(self) -> dict[str, Any]:
         """The fields in which a result records what it measured."""
         settings = dict(self.graph.settings) if self.oracle is None else {}
@@ -79,20 +116,70 @@ class Reader:
         """Return the slots of subjects that are stored points."""
         return self.graph.slots_at(subjects)
 
+    def names(self, subjects: Slots) -> Array:
+        """Return stored points' ids, or queries' row numbers."""
+        if self.queries is None:
+            return self.graph.ids.of(self.slots(subjects))
+        return subjects if self.kept is None else self.kept[subjects]
+
     def name(self, subject: Any) -> Any:
-        """Return a stored point's id, or a query's row number."""
-        return self.graph.ids.one(self.slots(subject)) if self.queries is None else int(subject)
+        return self.names(np.array([subject])).tolist()[0]
+
+    def batches(self, count: int) -> Iterator[slice]:
+        return self.scanner.batches(count, self.scan_width)
 
     def probes(self, subjects: Slots) -> Probes:
         if self.queries is None:
             return self.space.probes(self.slots(subjects))
         return self.space.query_probes(self.queries[subjects])
 
-    def nearest(self, probes: Probes, radii: Floats | None = None) -> tuple[Slots, Floats]:
+    def nearest(
+        self, probes: Probes, radii: Floats | None = None, *, k: int | None = None
+    ) -> tuple[Slots, Floats]:
         """Scan for one batch's true neighbours."""
         self.meter.points += len(self.graph)
         self.meter.distances += len(self.graph) * len(probes)
-        return self.scanner.nearest(probes, self.k, radii)
+        return self.scanner.nearest(probes, k or self.k, radii)
+
+    def ground_truth(self, subjects: Slots) -> GroundTruth:
+        return self.nearest(self.probes(subjects))
+
+    def score(self, subjects: Slots, truth: GroundTruth | None = None) -> Scored:
+        """Score one batch. Without `truth`, each row's own radius prunes the scan for it."""
+        rows = self.rows(subjects)
+        return self.judge(subjects, rows, *truth or self.nearest(rows.probes, self.radii(rows)))
+
+    def estimate(self, scored: Scored, rule: StoppingRule) -> Estimate:
+        return rule.estimate(scored.recalls, self.population)
+
+    def recalls(self, rows: Rows, slots: Slots, distances: Floats) -> Floats:
+        return (self.k - self.misses(rows, slots, distances)[0]) / self.k
+
+    def judge(self, subjects: Slots, rows: Rows, slots: Slots, distances: Floats) -> Scored:
+        """Score rows against their true neighbours."""
+        k, ids = self.k, self.names(subjects)
+        misses, missed, missed_distances = self.misses(rows, slots, distances)
+        recalls = (k - misses) / k
+        replaced = (np.arange(k) < misses[:, None]) & (rows.slots[:, ::-1] >= 0)
+        signed = (missed_distances < 0) | (self.graph.metric == "inner_product")
+        worst = np.argsort(recalls, kind="stable")[: min(WORST_ROWS_KEPT, (misses > 0).sum())]
+        return Scored(
+            ids=ids,
+            recalls=recalls,
+            found=rows.slots if rows.returned is None else rows.returned,
+            leaked=0 * misses if rows.leaked is None else rows.leaked,
+            wrong_distance=rows.distances[:, ::-1].sum(axis=1, where=replaced),
+            true_distance=np.where(signed, np.nan, missed_distances).sum(axis=1, where=replaced),
+            details=np.empty((len(subjects), 0)),
+            worst=tuple(
+                WorstRow(
+                    name, recall, tuple(self.graph.ids.of(missed[row, : misses[row]]).tolist())
+                )
+                for row, name, recall in zip(
+                    worst, ids[worst].tolist(), recalls[worst].tolist(), strict=True
+                )
+            ),
+        )
 
     def rows(self, subjects: Slots) -> Rows:
         """Read or search for the subjects' rows, and measure them."""
@@ -112,9 +199,12 @@ class Reader:
             return rows
         return replace(rows, leaked=((found >= 0) & ~allowed[found]).sum(axis=1))
 
+    def count_searches(self, count: int) -> None:
+        self.meter.searches += count
+        self.meter.neighbors += count * self.k
+
     def _search(self, vectors: Any, k: int) -> Slots:
-        self.meter.searches += len(vectors)
-        self.meter.neighbors += len(vectors) * self.k
+        self.count_searches(len(vectors))
         return self.graph.search(vectors, k, self.n_threads, batch=self.size)
 
     def rank(self, probes: Probes, offsets: Slots, entries: Slots) -> Rows:

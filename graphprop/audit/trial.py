@@ -1,4 +1,4 @@
-"""One sample and one ground truth, on which settings or copies of a graph are compared."""
+"""Measures a source of queries: in rounds until a rule is met, or on one fixed sample."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,45 @@ import numpy as np
 
 from .._typing import Floats, Slots
 from ..graph import Graph
-from .interval import StoppingRule
+from .interval import Estimate, StoppingRule, sample_in_rounds
 from .result import RecallResult
-from .rows import Reader
-from .tally import Tally, Truth
+from .rows import GroundTruth, Reader, Rows
+from .scores import Scored, summarize
 
 GLANCE_SUBJECTS = 256
+
+
+def measure_until(reader: Reader, rule: StoppingRule, rng: np.random.Generator) -> RecallResult:
+    """Score random queries until the rule is met or none is left."""
+    parts: list[Scored] = []
+
+    def measure(fresh: Slots) -> tuple[Floats, Estimate]:
+        new = [reader.score(fresh[batch]) for batch in reader.batches(len(fresh))]
+        parts[:] = [scored := Scored.join(parts + new)]
+        return scored.recalls, reader.estimate(scored, rule)
+
+    estimate = sample_in_rounds(measure, reader.size, reader.population, rule, rng)
+    return summarize(parts[0], estimate, rule, reader.description())
+
+
+class Truth:
+    """A sample's true neighbours, scanned for once and kept for every later measurement."""
+
+    def __init__(self, reader: Reader, subjects: Slots) -> None:
+        self.reader, self._subjects, self._order = reader, subjects, np.argsort(subjects)
+        parts = [reader.ground_truth(subjects[batch]) for batch in reader.batches(len(subjects))]
+        self._arrays = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+
+    def all_of(self, subjects: Slots) -> GroundTruth:
+        rows = self._order[np.searchsorted(self._subjects, subjects, sorter=self._order)]
+        return tuple(array.take(rows, 0) for array in self._arrays)
+
+    def of(self, subjects: Slots) -> tuple[Slots, Floats]:
+        slots, distances, *_ = self.all_of(subjects)
+        return slots, distances
+
+    def recalls(self, subjects: Slots, rows: Rows) -> Floats:
+        return self.reader.recalls(rows, *self.of(subjects))
 
 
 @dataclass(frozen=True)
@@ -23,6 +56,8 @@ class Measurement:
 
 
 class Trial:
+    """One sample and one ground truth, on which settings or copies of a graph are compared."""
+
     def __init__(
         self,
         reader: Reader,
@@ -32,25 +67,21 @@ class Trial:
         target: float | None = None,
         confidence: float = 0.95,
     ) -> None:
-        self.reader, self.truth = reader, Truth(reader)
-        self.rule = StoppingRule(samples, 0.01, target, confidence)
+        self.reader, self.rule = reader, StoppingRule(samples, 0.01, target, confidence)
         self.subjects = rng.choice(reader.size, min(samples, reader.size), replace=False)
-        self.truth.of(self.subjects)
+        self.truth = Truth(reader, self.subjects)
 
     def measure(
         self, graph: Graph | None = None, *, count: int | None = None, give_up: bool = False
     ) -> Measurement:
         """Measure the first `count` subjects; with `give_up`, few if those fall far short."""
-        reader = self.reader if graph is None else self.reader.reading(graph)
-        subjects, tally = self.subjects[:count], Tally(reader, self.truth)
-        population = reader.size if tally.kind == "graph" else None
-        recalls, found = np.empty(0), []
-        for stage in np.split(subjects, [GLANCE_SUBJECTS] if give_up else []):
-            for batch in reader.scanner.batches(len(stage), reader.k):
-                rows = reader.rows(stage[batch])
-                recalls = np.append(recalls, tally.score(stage[batch], rows))
-                found.append(rows.slots)
-            estimate = tally.correct(self.rule.estimate(recalls, population))
+        reader, parts = self.reader if graph is None else self.reader.reading(graph), []
+        for stage in np.split(self.subjects[:count], [GLANCE_SUBJECTS] if give_up else []):
+            for batch in reader.batches(len(stage)):
+                parts.append(reader.score(stage[batch], self.truth.all_of(stage[batch])))
+            scored = Scored.join(parts)
+            estimate, recalls = reader.estimate(scored, self.rule), scored.recalls
             if estimate.value + recalls.std() / np.sqrt(len(recalls)) < (self.rule.threshold or 0):
                 break
-        return Measurement(tally.result(estimate, self.rule), recalls, np.vstack(found))
+        result = summarize(scored, estimate, self.rule, reader.description())
+        return Measurement(result, recalls, scored.found)

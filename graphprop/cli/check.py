@@ -9,7 +9,7 @@ import numpy as np
 
 from .._typing import Array
 from ..audit import KnnCheck, RecallResult, check_knn, graph_recall, query_recall
-from ..audit.replay import NeedsQueriesError
+from ..audit.readers import NeedsQueriesError
 from ..graph import Graph
 from ..results import conditions, percent
 from . import options

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Array, Seed
 from ..audit import RecallResult
-from ..audit.replay import best_reader
+from ..audit.readers import best_reader
 from ..audit.trial import Trial
 from ..graph import Graph, GraphLike, as_graph
 from ..results import Result

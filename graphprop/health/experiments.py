@@ -7,7 +7,7 @@ import numpy as np
 from .._core.oracle import flatten_rows
 from .._core.space import METRICS, DenseSpace, Probes
 from .._typing import Slots
-from ..audit.replay import best_reader
+from ..audit.readers import best_reader
 from ..audit.rows import Reader
 from ..audit.trial import Trial
 from ..exact import Scanner

@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Seed
 from .._validation import as_number
 from ..audit import RecallResult
-from ..audit.replay import query_reader
+from ..audit.readers import query_reader
 from ..audit.trial import Trial
 from ..errors import InputError
 from ..graph import GraphLike, as_graph

@@ -11,7 +11,7 @@ from .._core.paths import changes
 from .._typing import Array
 from ..adapter import Layer
 from ..audit import RecallResult
-from ..audit.replay import best_reader
+from ..audit.readers import best_reader
 from ..audit.rows import Reader
 from ..audit.trial import Trial
 from ..errors import InputError

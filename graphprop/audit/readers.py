@@ -1,0 +1,42 @@
+"""Chooses the queries on which an index is measured."""
+
+from typing import Any
+
+import numpy as np
+
+from ..graph import Graph
+from .rows import Reader
+from .stand_ins import NeedsQueriesError, StandIns, stored_rows_among
+
+__all__ = ["NeedsQueriesError", "best_reader", "query_reader"]
+
+
+def query_reader(
+    graph: Graph, k: int | None, queries: Any, rng: np.random.Generator, n_jobs: int | None
+) -> Reader:
+    """Read the given queries, or else stand-ins. A query that is a stored row is never new."""
+    if queries is None:
+        return StandIns(graph, k, rng, n_jobs)
+    reader = Reader(graph, k, queries, n_jobs)
+    if (copies := stored_rows_among(reader)) is None:
+        return reader
+    rows, slots = copies
+    if (stored := slots >= 0).mean() <= 0.5:
+        return reader.keeping(rows[~stored], int(stored.sum()))
+    try:
+        return StandIns(graph, min(reader.k, len(graph) - 1), rng, n_jobs, slots[stored])
+    except NeedsQueriesError as error:
+        raise NeedsQueriesError(
+            f"{stored.sum():,} of the {len(stored):,} given are rows of the index, and "
+            f"{error.reason}. Give vectors that it does not hold, or use graph_recall"
+        ) from None
+
+
+def best_reader(
+    graph: Graph, k: int | None, queries: Any, rng: np.random.Generator, n_jobs: int | None
+) -> Reader:
+    """Read queries if they are given or can be imitated, and otherwise the graph's own rows."""
+    try:
+        return query_reader(graph, k, queries, rng, n_jobs)
+    except NeedsQueriesError:
+        return Reader(graph, k, None, n_jobs)

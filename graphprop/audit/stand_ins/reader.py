@@ -1,0 +1,127 @@
+"""Stored points as a source of queries, and the estimate of new queries' recall from theirs."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._core.ranking import outsiders
+from ..._core.space import Probes
+from ..._typing import Floats, Slots
+from ...graph import Graph
+from ..interval import Estimate, StoppingRule
+from ..rows import GroundTruth, Reader, Rows
+from ..scores import Scored
+from .methods import Replay, method_for
+from .twins import PILOT_POINTS, Twins
+
+REPLAYS_CHECKED = 32
+# Twins are worth a remark if they move the estimate by a point.
+NOTABLE_SHIFT = 0.01
+
+
+class StandIns(Reader):
+    """Its subjects are the slots of `pool`, or all live points, whatever a filter admits.
+
+    The data cannot tell whether new queries will have twins in the index, as new members of its
+    tight clusters would, or none, as new documents would. So a point with twins is measured both
+    with them and without them, and the range spans the two.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        k: int | None,
+        rng: np.random.Generator,
+        n_jobs: int | None,
+        pool: Slots | None = None,
+    ) -> None:
+        self.method = method_for(graph)
+        super().__init__(graph, k, None, n_jobs)
+        live, self.given = graph.adapter.live, pool is not None
+        if pool is None:
+            pool = np.arange(graph.ids.size) if live is None else np.flatnonzero(live)
+        self.pool, self.size, self.population = pool, len(pool), None
+        pilot = rng.choice(pool, min(PILOT_POINTS, len(pool)), replace=False)
+        self.twins = Twins(graph, pilot, self.n_threads)
+        if isinstance(self.method, Replay):
+            has_ties = self.twins.width > 0
+            self.method.check(
+                self, pilot[: None if has_ties else REPLAYS_CHECKED], has_ties=has_ties
+            )
+        self.scan_width = self.k + self.twins.width
+
+    def slots(self, subjects: Slots) -> Slots:
+        return self.pool[subjects]
+
+    def ground_truth(self, subjects: Slots) -> GroundTruth:
+        """After the truth without twins come the twins, the truth with them, and the weights."""
+        probes, k = self.probes(subjects), self.k
+        slots, distances = nearest = self.nearest(probes, k=self.scan_width)
+        twins, weights = self.twins.of(probes.slots, nearest)
+        apart = (array[:, :k] for array in outsiders(twins, slots, distances))
+        return *apart, twins, slots[:, :k], distances[:, :k], weights
+
+    def score(self, subjects: Slots, truth: GroundTruth | None = None) -> Scored:
+        slots, distances, twins, *with_twins, weights = truth or self.ground_truth(subjects)
+        probes = self.probes(subjects)
+        self.meter.points += len(subjects)
+        rows, slack = self._hidden_search(probes, twins, slots, distances)
+        scored = self.judge(subjects, rows, slots, distances)
+        details = np.column_stack([weights, slack, scored.recalls, slack])
+        if len(paired := np.flatnonzero((twins >= 0).any(axis=1))):
+            slots, distances = (array[paired] for array in with_twins)
+            rows, details[paired, 3] = self._hidden_search(
+                probes[paired], twins[paired, :0], slots, distances
+            )
+            details[paired, 2] = self.recalls(rows, slots, distances)
+        return replace(scored, details=details)
+
+    def _hidden_search(
+        self, probes: Probes, twins: Slots, slots: Slots, distances: Floats
+    ) -> tuple[Rows, Floats]:
+        def recalls(rows: Rows, picked: Slots) -> Floats:
+            return self.recalls(rows, slots[picked], distances[picked])
+
+        return self.method.search(self, probes, twins, recalls)
+
+    def estimate(self, scored: Scored, rule: StoppingRule) -> Estimate:
+        weights, slack, with_twins, slack_with_twins = scored.details.T.copy()
+        apart = self._corrected(rule, scored.recalls, slack, weights)
+        if np.array_equal(with_twins, scored.recalls) and weights.min() == 1:
+            return apart
+        among = self._corrected(rule, with_twins, slack_with_twins, np.ones(len(weights)))
+        note = None
+        if abs(among.value - apart.value) >= NOTABLE_SHIFT:
+            note = (
+                f"Many points have copies or close twins. Queries that have none get about "
+                f"{apart.value:.3f}, and those that do about {among.value:.3f}: give real queries "
+                "to narrow the range."
+            )
+        low, high = min(apart.low, among.low), max(apart.high, among.high)
+        return replace(apart, low=low, high=high, note=note)
+
+    def _corrected(
+        self, rule: StoppingRule, recalls: Floats, slack: Floats, weights: Floats
+    ) -> Estimate:
+        """With `weights`, each group of twins counts once, however large it is."""
+        plain, correction = rule.estimate(recalls, None), self.method.correction
+        if not weights.any():
+            return replace(plain, low=0.0, high=1.0, sampling_margin=plain.margin)
+        mean, gap = (float(np.average(one, weights=weights)) for one in (recalls, slack))
+        # Unequal weights make a sample worth this many times less, in its standard error.
+        spread = float(np.sqrt(np.mean(weights**2)) / weights.mean())
+        gap, doubt = max(gap, 0), correction.of_misses * (1 - mean)
+        low = mean - spread * (plain.value - plain.low) + correction.least * gap - doubt
+        high = mean + spread * (plain.high - plain.value) + correction.most * gap + doubt
+        value, low, high = np.clip([mean + correction.usual * gap, low, high], 0, 1).tolist()
+        return Estimate(round(value, 12), low, high, plain.samples, sampling_margin=plain.margin)
+
+    def description(self) -> dict[str, Any]:
+        return super().description() | {
+            "kind": "query",
+            "method": self.method.name,
+            "estimated": True,
+            "drift": self.twins.drift,
+            "stored_queries": self.size if self.given else 0,
+        }

@@ -1,0 +1,72 @@
+"""Notices given queries that are rows of the index, which it finds more easily than new ones."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._core.oracle import flatten_rows
+from ..._core.ranking import nearest_candidates
+from ..._core.space import Probes, Space
+from ..._typing import Floats, Slots
+from ...exact import Scanner
+from ...graph.spaces import row_norms
+from ..rows import Reader
+from .twins import as_lengths, space_of_likeness
+
+# Enough to meet two stored rows, 19 times in 20, if they are 8% of the queries. Fewer than that
+# move recall by about a point at most.
+PILOT_QUERIES, PILOT_POINTS = 64, 256
+# Enough for the default margin at any recall.
+MOST_QUERIES = 15_000
+NEIGHBORS_READ = 10
+# A stored row may have been rounded, at worst to bfloat16. It is then still far nearer to the
+# query than the other neighbours are.
+ROUNDING, SHARE_OF_REACH = 2.0**-7, 0.05
+
+
+def stored_rows_among(reader: Reader) -> tuple[Slots, Slots] | None:
+    """Return rows of the queries, and the slot that each is a copy of or -1; None if all look new.
+
+    New queries repeat stored rows about as often as those rows repeat one another.
+    """
+    assert reader.queries is not None
+    graph, queries, rng = reader.graph, reader.queries, np.random.default_rng(0)
+    rows = rng.choice(len(queries), min(MOST_QUERIES, len(queries)), replace=False)
+    stored = _found_copies(reader, queries[np.sort(rows[:PILOT_QUERIES])]) >= 0
+    if stored.sum() < min(2, len(stored)):
+        return None
+    if stored.mean() <= 0.5:
+        slots = graph.slots_at(rng.integers(len(graph), size=PILOT_POINTS))
+        repeats = np.mean(_found_copies(reader, reader.space.vectors(slots), slots) >= 0)
+        error = np.sqrt(repeats * (1 - repeats) * (1 / len(stored) + 1 / PILOT_POINTS))
+        if stored.mean() <= repeats + 3 * error:
+            return None
+    # The rows that the index fails to find must count too, so this takes a scan.
+    space, rows, copied = space_of_likeness(graph), np.sort(rows), []
+    live = graph.adapter.live
+    scanner = Scanner(space, None if live is None else np.flatnonzero(live), reader.n_threads)
+    for batch in scanner.batches(len(rows), NEIGHBORS_READ):
+        probes = space.query_probes(queries[rows[batch]])
+        copied.append(_copies(reader, space, probes, *scanner.nearest(probes, NEIGHBORS_READ)))
+    return rows, np.concatenate(copied)
+
+
+def _found_copies(reader: Reader, vectors: Any, own: Slots | None = None) -> Slots:
+    """Look for copies with the index's own search, which costs far less than a scan."""
+    graph, space = reader.graph, space_of_likeness(reader.graph)
+    found = graph.search(vectors, max(reader.k, NEIGHBORS_READ), reader.n_threads, reader.size)
+    if own is not None:
+        found[found == own[:, None]] = -1
+    offsets, entries = flatten_rows(found)
+    offsets, entries = np.append(0, np.cumsum(entries >= 0))[offsets], entries[entries >= 0]
+    probes = space.query_probes(vectors)
+    nearest = nearest_candidates(space, probes, offsets, entries, NEIGHBORS_READ, reader.n_threads)
+    return _copies(reader, space, probes, *nearest)
+
+
+def _copies(reader: Reader, space: Space, probes: Probes, slots: Slots, distances: Floats) -> Slots:
+    lengths = as_lengths(space, distances)
+    reach = SHARE_OF_REACH * np.where(slots >= 0, lengths, 0).max(axis=1)
+    if not reader.graph.lossy:
+        reach = np.minimum(reach, ROUNDING * row_norms(probes.vectors))
+    return np.where(lengths[:, 0] <= reach, slots[:, 0], -1)
