@@ -42,6 +42,8 @@ EF_AFTER_LOADING = 10
 # call. In a larger one a sample is looked up, which finds any change to 1% of the points.
 MOST_BYTES_COMPARED = 64 * 2**20
 WATCHED_POINTS = 2048
+# How a file's loss of recall to rounding is gauged, and the loss below any margin in use.
+ROUNDING_QUERIES, ROUNDING_K, NEGLIGIBLE_LOSS = 128, 11, 1e-3
 
 # ef belongs to the index, which several wrappers may share.
 _EF_LOCK = threading.Lock()
@@ -166,17 +168,11 @@ class HnswlibAdapter(Adapter):
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
-        if isinstance(self.source, Path):  # searched in place, so it may be larger than memory
-            space, live = DenseSpace(self.points, self.metric), ~self.layout.deleted
-            live = live if allowed is None else live & allowed
-            probes = space.query_probes(np.asarray(queries, np.float32))  # as hnswlib rounds them
-            return self._layers.replay(
-                space, probes, k, settings, None if live.all() else live, n_threads
-            )
+        if (index := self._searched_index) is None:
+            return self._search_in_place(queries, k, settings, allowed, n_threads)
         admits = None
         if allowed is not None:
             admits, n_threads = set(self.ids.of(np.flatnonzero(allowed)).tolist()).__contains__, 1
-        index = self.source
         # The beam must stay as it is when k is lowered for a short row.
         with _EF_LOCK, temporarily(index, "ef", max(int(settings["ef"]), k)):
             return self._found(
@@ -184,6 +180,33 @@ class HnswlibAdapter(Adapter):
                 np.ascontiguousarray(queries, np.float32),
                 k,
             )
+
+    def _search_in_place(
+        self, queries: Array, k: int, settings: Settings, allowed: Mask | None, n_threads: int
+    ) -> Slots:
+        """Replay the search on a mapped file, which may be larger than memory."""
+        space, live = DenseSpace(self.points, self.metric), ~self.layout.deleted
+        live = live if allowed is None else live & allowed
+        probes = space.query_probes(np.asarray(queries, np.float32))  # as hnswlib rounds them
+        return self._layers.replay(
+            space, probes, k, settings, None if live.all() else live, n_threads
+        )
+
+    @cached_property
+    def _searched_index(self) -> Any:
+        """A file is loaded only if the replay, which is exact, would hide hnswlib's rounding."""
+        if not isinstance(self.source, Path):
+            return self.source
+        if self.metric == "euclidean":  # its rounding is in proportion to the distance
+            return None
+        queries = self.points[:: len(self.points) // ROUNDING_QUERIES + 1].astype(np.float64)
+        found = self._search_in_place(queries, ROUNDING_K, {"ef": ROUNDING_K}, None, 1)[:, 1:]
+        near = self.points[np.where(found < 0, found[:, :1], found)]
+        # hnswlib ranks by 1 - dot in float32. It loses about that sum's error over their spread.
+        error = 2.0**-23 * np.einsum("qkd,qd->qk", abs(near), abs(queries)).max(axis=1).clip(min=1)
+        spread = np.ptp(np.einsum("qkd,qd->qk", near, queries), axis=1)
+        loss = np.where(spread > 0, error / np.maximum(spread, error), 0)
+        return self._loaded(self._path) if loss.mean() > NEGLIGIBLE_LOSS else None
 
     def _found(self, query: Callable[[Array, int], Array], queries: Array, k: int) -> Slots:
         """hnswlib refuses a whole batch if one row is short, so find such rows and pad them."""
@@ -203,13 +226,8 @@ class HnswlibAdapter(Adapter):
 
     def with_links(self, links: Array) -> Any:
         hnswlib, index = require("hnswlib"), self.source
-        is_chromas = hasattr(hnswlib.Index, "persist_dirty")
-        if isinstance(index, Path):
-            if self.layout.has_lengths != is_chromas:
-                package = "chroma-hnswlib" if self.layout.has_lengths else "hnswlib"
-                raise InputError(f"{index} was saved by {package}, which is needed to mend it")
-            index = self._loaded(self._path)
-        if not is_chromas:
+        index = self._loaded(self._path) if isinstance(index, Path) else index
+        if not _is_chromas():
             with _EF_LOCK:
                 (state,) = index.__getstate__()
             _put_links(np.frombuffer(state["data_level0"], self.layout.records.dtype), links)
@@ -226,6 +244,9 @@ class HnswlibAdapter(Adapter):
         return twin
 
     def _loaded(self, path: Path) -> Any:
+        if isinstance(self.source, Path) and self.layout.has_lengths != _is_chromas():
+            package = "chroma-hnswlib" if self.layout.has_lengths else "hnswlib"
+            raise InputError(f"{self.source} was saved by {package}, which is needed to load it")
         index = require("hnswlib").Index(SPACES[self.metric], self.points.shape[1])
         index.load_index(str(path))
         return index
@@ -236,6 +257,11 @@ class HnswlibAdapter(Adapter):
             hnswlib_layout.from_file(path)
         except InputError:
             raise OSError("only part of the index was written; the disk may be full") from None
+
+
+def _is_chromas() -> bool:
+    """Tell whether Chroma's fork is installed, which has the same module name."""
+    return hasattr(require("hnswlib").Index, "persist_dirty")
 
 
 def _put_links(records: Array, links: Array) -> None:

@@ -162,3 +162,20 @@ def test_a_file_with_chromas_block_of_lengths_is_sound(tmp_path):
     assert gp.graph_recall(chroma, rng=0) == gp.graph_recall(plain, rng=0)
     with pytest.raises(gp.InputError, match="saved by chroma-hnswlib"):
         gp.repair(chroma, rng=0)
+
+
+@pytest.mark.parametrize("spread", [1, 1e-2, 3e-3, 1e-3, 1e-4])
+@pytest.mark.parametrize(("space", "metric"), [("cosine", "cosine"), ("ip", "inner_product")])
+def test_a_file_loses_to_rounding_what_the_library_does(space, metric, spread, tmp_path):
+    points, queries = (1 + spread * normal(seed, n, 8) for seed, n in [(0, 1000), (1, 300)])
+    points *= 1e-3 if space == "ip" else 1
+    index = hnswlib_index(points, space)
+    index.save_index(str(tmp_path / "index"))
+    index.set_ef(50)
+    truth = row_recalls(points, index.knn_query(queries, 10)[0], 10, metric, queries).mean()
+    graphs = (gp.as_graph(one, points, metric=metric) for one in (index, tmp_path / "index"))
+    live, saved = (
+        gp.query_recall(one.with_settings(ef=50), queries=queries, samples=300) for one in graphs
+    )
+    assert saved.value == pytest.approx(live.value, abs=0.003)
+    assert saved.value >= truth - 0.003
