@@ -34,5 +34,7 @@ cdef class Router:
     cdef readonly object centroids, spans
     cdef const int8_t[:, ::1] centroid_view
     cdef const int32_t[:, ::1] span_view
+    cdef Py_ssize_t n_codes
 
     cdef int32_t leaf(self, const int8_t* code) noexcept nogil
+    cdef int check(self, const int8_t[:, ::1] codes) except -1

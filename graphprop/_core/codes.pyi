@@ -1,6 +1,6 @@
 from numpy.typing import DTypeLike
 
-from .._typing import Array, Floats
+from .._typing import Array, Floats, Slots
 from .space import DenseSpace
 
 class Coder:
@@ -29,6 +29,8 @@ class Router:
     centroids: Array
     spans: Array
     def __init__(self, centroids: Array, spans: Array) -> None: ...
+    def radii(self, codes: Array) -> Array: ...
+    def within(self, codes: Array, radii: Array, code: Array, reach: float) -> Slots: ...
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
 def axes_in(width: int) -> int: ...

@@ -5,7 +5,7 @@ import numpy as np
 from graphprop.errors import InputError
 
 from libc.math cimport NAN, sqrt, sqrtf
-from libc.stdint cimport int16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int64_t, uint32_t, uint64_t
 
 from .simd cimport (
     GP_EUCLIDEAN, GP_F32, GP_F64, GP_INNER_PRODUCT, GP_PANEL, kernels, prefetch_bytes, round_up,
@@ -182,6 +182,7 @@ cdef class Router:
         if not ((first >= 0) & (count > 0) & (count <= MAX_CHILDREN)
                 & (leads_down | (is_leaf != 0))).all():
             raise InputError("the model is corrupt: its routing tree is not a tree")
+        self.n_codes = (first + count)[is_leaf != 0].max()
 
     def __reduce__(self):
         return Router, (self.centroids, self.spans)
@@ -193,3 +194,61 @@ cdef class Router:
             node = first + nearest_code(code, &self.centroid_view[first, 0],
                                         self.span_view[node, 1], self.centroid_view.shape[1])
         return node
+
+    def radii(self, const int8_t[:, ::1] codes):
+        """Return the distance from each node's centroid to the farthest code below it."""
+        cdef float[::1] radii = np.zeros(len(self.spans), np.float32)
+        cdef int32_t[::1] parents = np.zeros(len(self.spans), np.int32)
+        cdef uint32_t scores[MAX_CHILDREN]
+        cdef int32_t node, above, first, count, i
+        self.check(codes)
+        for node in range(radii.shape[0]):
+            first, count, above = self.span_view[node, 0], self.span_view[node, 1], node
+            if not self.span_view[node, 2]:
+                parents[first:first + count] = node
+                continue
+            while above:
+                kernels().code_distances(&self.centroid_view[above, 0], &codes[first, 0],
+                                         codes.shape[1], COUNTING, count, scores)
+                for i in range(count):
+                    radii[above] = max(radii[above], sqrtf(scores[i]))
+                above = parents[above]
+        return np.asarray(radii)
+
+    def within(self, const int8_t[:, ::1] codes, const float[::1] radii, const int8_t[::1] code,
+               double reach):
+        """Return the number of every one of the `codes` that is within `reach` of `code`."""
+        cdef int64_t[::1] found = np.empty(codes.shape[0], np.int64)
+        cdef int32_t[::1] pending = np.empty(len(self.spans), np.int32)
+        cdef uint32_t scores[MAX_CHILDREN]
+        cdef Py_ssize_t n_found = 0, n_pending = 1, width = codes.shape[1]
+        cdef int32_t node, first, count, i
+        cdef bint is_leaf
+        self.check(codes)
+        if radii.shape[0] != pending.shape[0] or code.shape[0] != width:
+            raise InputError("the model is corrupt: its radii do not fit its routing tree")
+        pending[0] = 0
+        with nogil:
+            while n_pending:
+                n_pending -= 1
+                node = pending[n_pending]
+                first, count = self.span_view[node, 0], self.span_view[node, 1]
+                is_leaf = self.span_view[node, 2]
+                kernels().code_distances(
+                    &code[0], &codes[first, 0] if is_leaf else &self.centroid_view[first, 0],
+                    width, COUNTING, count, scores)
+                for i in range(count):
+                    if is_leaf:
+                        if sqrtf(scores[i]) <= reach and n_found < found.shape[0]:
+                            found[n_found] = first + i
+                            n_found += 1
+                    elif (sqrtf(scores[i]) <= reach + radii[first + i]
+                          and n_pending < pending.shape[0]):
+                        pending[n_pending] = first + i
+                        n_pending += 1
+        return np.array(found[:n_found])
+
+    cdef int check(self, const int8_t[:, ::1] codes) except -1:
+        if codes.shape[1] != self.centroid_view.shape[1] or codes.shape[0] < self.n_codes:
+            raise InputError("the model is corrupt: its codes do not fit its routing tree")
+        return 0

@@ -10,6 +10,8 @@ class Rule(TypedDict):
     beam: float
     reach: float
     band: float
+    near: float
+    thorough: bool
     coded: bool
     weighted: bool
 
@@ -25,6 +27,10 @@ class CutGraph:
         coder: Coder | None,
         codes: Array | None,
         router: Router | None,
+        cluster_starts: Array,
+        watched: Array,
+        spacings: Array | None,
+        unit: float,
     ) -> None: ...
     def neighbors(
         self,
@@ -33,4 +39,4 @@ class CutGraph:
         n_threads: int,
         masked: Slots | None = None,
         trail: list[int] | None = None,
-    ) -> tuple[Slots, Floats, tuple[int, int]]: ...
+    ) -> tuple[Slots, Floats, Floats, tuple[float, int, int]]: ...

@@ -4,14 +4,16 @@ import numpy as np
 
 from graphprop.errors import InputError
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 from .codes cimport ENCODE_ROWS, MAX_CHILDREN, Coder, Extra, Router
 from .cut_walk cimport CutWalker, Rule
 from .heap cimport Neighbor, empty_heap, fill_heap, offer
 from .layer cimport Layer
-from .simd cimport GP_F32, GP_F64, prefetch, prefetch_bytes, round_up
+from .simd cimport (
+    GP_COSINE, GP_F32, GP_F64, GP_INNER_PRODUCT, kernels, prefetch, prefetch_bytes, round_up,
+)
 from .space cimport DenseSpace, Probes, Space, address, allocate
 from .threads cimport Task, run_all
 from .walk cimport SCORE_BATCH, Crew, hire, score_of, slot_of, to_distance
@@ -36,11 +38,31 @@ cdef inline int capped_part(const int8_t* first, const int8_t* second,
     return lost
 
 
+cdef inline double ratio(double distance, double spacing) noexcept nogil:
+    if not distance > 0:
+        return 0
+    return distance / spacing if spacing > 0 else INFINITY
+
+
 cdef class QueryWalker(CutWalker):
     """A walker with room for the queries that it encodes, and for the one it measures from."""
 
     cdef float* scratch
     cdef Probes own_probe
+
+    cdef int visit_nearer(self, const int32_t* slots, Py_ssize_t count) except -1 nogil:
+        """Like `visit`, but quicker where hardly any of the vertices will enter the beam."""
+        cdef uint32_t scores[SCORE_BATCH]
+        cdef Py_ssize_t batch, i
+        while count:
+            batch = min(<Py_ssize_t>SCORE_BATCH, count)
+            self.score(slots, batch, scores)
+            for i in range(batch):
+                if scores[i] < self.limit:
+                    self.visit(slots + i, 1)
+            slots += batch
+            count -= batch
+        return 0
 
 
 cdef class CutGraph:
@@ -48,7 +70,12 @@ cdef class CutGraph:
 
     Vertex v stands for the identical training rows `rows[row_starts[v]:row_starts[v + 1]]`, and
     is only walked through if there are none. Its tag is their label, or -1 if they disagree.
-    Walks without codes also start from `starts`. `coder`, `codes` and `router` may all be None.
+    Walks without codes also start from `starts`, and thorough ones from `cluster_starts`. Every
+    walk scores the `watched` vertices. `coder`, `codes` and `router` may all be None.
+
+    A query's *remoteness* is its distance from the nearest vertex found, over that vertex's
+    spacing, `spacings[v] * unit`. Under inner products `spacings` are the vertices' lengths, and
+    it is the distance between the two directions. Without `spacings` it is 0.
     """
 
     cdef Space space
@@ -56,26 +83,34 @@ cdef class CutGraph:
     cdef Coder coder
     cdef Router router
     cdef object codes, live
-    cdef const int32_t[::1] tags, starts, row_starts, rows
+    cdef const int32_t[::1] tags, starts, cluster_starts, watched, row_starts, rows
+    cdef const float[::1] spacings
+    cdef double unit
+    cdef int metric_code
     cdef const uint8_t* live_flags
     cdef list idle
 
     def __init__(self, Space space not None, Layer layer not None, row_starts, rows, tags, starts,
-                 Coder coder, codes, Router router):
+                 Coder coder, codes, Router router, cluster_starts, watched, spacings,
+                 double unit):
         cdef Py_ssize_t n = space.size
         self.space, self.layer, self.idle = space, layer, []
         self.coder, self.codes, self.router = coder, None if coder is None else codes, router
         self.row_starts, self.rows, self.tags, self.starts = row_starts, rows, tags, starts
+        self.cluster_starts, self.watched = cluster_starts, watched
+        self.spacings, self.unit = spacings, unit
+        self.metric_code = (<DenseSpace>space).metric_code if isinstance(space, DenseSpace) else -1
         sizes = np.diff(row_starts.astype(np.int64))
         fits = (layer.size == len(sizes) == len(tags) == n and layer.members is None
                 and row_starts[0] == 0 and row_starts[n] == len(rows) and sizes.min() >= 0
-                and 0 <= starts.min() <= starts.max() < n)
+                and len(starts) and len(cluster_starts)
+                and np.concatenate([starts, cluster_starts, watched]).view(np.uint32).max() < n
+                and (spacings is None or len(spacings) == n))
         if fits and coder is not None:
-            leaves = router.spans[router.spans[:, 2] != 0].astype(np.int64)
             fits = (isinstance(space, DenseSpace) and coder.dim == space.dim
                     and codes.shape == (n, coder.width) and codes.dtype == np.int8
                     and codes.flags.c_contiguous and router.centroids.shape[1] == coder.width
-                    and (leaves[:, 0] + leaves[:, 1] <= n).all())
+                    and router.n_codes <= n)
         if not fits:
             raise InputError("the model is corrupt: its parts do not fit one another")
         self.live = None if sizes.all() else sizes > 0
@@ -90,15 +125,17 @@ cdef class CutGraph:
         return walker
 
     def neighbors(self, queries, Rule rule, int n_threads, masked=None, list trail=None):
-        """Return the k rows that vote on each query, their distances, and the scores computed.
+        """Return the k rows that vote on each query, their distances, and how the walks went.
 
         A row may stand in for a nearer one of its class, and distances are true only where a
-        weighted vote needs them. `masked` hides one vertex from each query. `trail` receives the
-        vertices that led the beam. The scores are counted as (coded, exact).
+        weighted vote needs them. `masked` has a row of vertices to hide from each query, padded
+        with -1. `trail` receives the vertices that led the beam. The last two results are each
+        query's remoteness, and (the greatest of those, the coded scores, the exact scores).
         """
         cdef Prediction task = Prediction.__new__(Prediction)
         cdef DenseSpace view = DenseSpace(queries, "euclidean")
-        cdef Py_ssize_t count = view.size, heap_entries
+        cdef Py_ssize_t count = view.size, heap_entries, query
+        cdef double most_remote = 0
         cdef int64_t coded_scores = 0, exact_scores = 0
         cdef QueryWalker walker
         if (view.dim != self.space.dim or view.type_code not in (GP_F32, GP_F64)
@@ -106,9 +143,9 @@ cdef class CutGraph:
             raise InputError("the queries or the settings do not fit the model")
         if masked is not None:
             masked = masked[np.arange(count)].astype(np.int64).clip(-1, self.space.size - 1)
-            task.masked = <const int64_t*>address(masked)
+            task.masked = np.ascontiguousarray(masked)
         n_threads = max(min(n_threads, count // QUERIES_AN_ITEM), 1) if self.space.threaded else 1
-        task.graph, task.queries = self, view
+        task.graph, task.queries, task.masking = self, view, masked is not None
         task.crew = hire(self.idle if trail is None else [], self._new_walker, n_threads)
         for walker in task.crew.walkers:
             walker.rule, walker.probes = rule, walker.own_probe
@@ -118,6 +155,8 @@ cdef class CutGraph:
 
         rows, distances = np.empty((count, rule.k), np.int64), np.empty((count, rule.k))
         task.rows, task.distances = <int64_t*>address(rows), <double*>address(distances)
+        remoteness = np.empty(count)
+        task.remoteness = <double*>address(remoteness)
         # One allocation holds the threads' heaps and the queries' extras, leaves and codes.
         task.code_bytes = 0 if self.coder is None else self.coder.width
         heap_entries = (rule.k + 8) * n_threads
@@ -142,15 +181,17 @@ cdef class CutGraph:
             if trail is not None:
                 trail.extend(walker.read_trail())
         task.crew.dismiss()
-        return rows, distances, (coded_scores, exact_scores)
+        for query in range(count):
+            most_remote = max(most_remote, task.remoteness[query])
+        return rows, distances, remoteness, (most_remote, coded_scores, exact_scores)
 
 
 cdef class Prediction(Task):
     cdef CutGraph graph
     cdef DenseSpace queries
     cdef Crew crew
-    cdef bint encoding
-    cdef const int64_t* masked
+    cdef bint encoding, masking
+    cdef const int64_t[:, ::1] masked
     cdef const int64_t* order
     cdef Py_ssize_t code_bytes
     cdef int8_t* codes
@@ -159,6 +200,7 @@ cdef class Prediction(Task):
     cdef Neighbor* heaps
     cdef int64_t* rows
     cdef double* distances
+    cdef double* remoteness
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
         cdef Py_ssize_t step = ENCODE_ROWS if self.encoding else QUERIES_AN_ITEM
@@ -187,17 +229,47 @@ cdef class Prediction(Task):
         cdef Neighbor* heap = self.heaps + (k + 8) * thread
         cdef bint coded = (self.code_bytes and walker.rule.coded
                            and self.extras[query].clipped < 64 * self.code_bytes)
+        cdef bint linked = True
         if coded:
             walker.code = self.codes + query * self.code_bytes
             walker.offset = self.extras[query].offset
-            self.search(walker, query)
+            linked = self.search(walker, query)
         if not (coded and self.codes_sufficed(walker, query)):
             self.aim_exactly(walker, query)
-            self.search(walker, query)
+            linked = self.search(walker, query)
+        coded = walker.code != NULL
         fill_heap(heap, k, INFINITY)
         self.collect(walker, query, heap)
+        if self.graph.spacings is None:
+            self.remoteness[query] = 0
+        else:
+            self.remoteness[query] = self.gauge(walker, query, coded) if linked else INFINITY
         empty_heap(heap, k, self.rows + query * k, self.distances + query * k)
         return 0
+
+    cdef double gauge(self, QueryWalker walker, Py_ssize_t query, bint coded) except -1 nogil:
+        """Return the remoteness of a query whose walk has ended."""
+        cdef Py_ssize_t rank = 0
+        cdef double estimate = INFINITY, spacing, distance, lengths
+        while (walker.live and rank + 1 < walker.size
+               and not walker.live[slot_of(walker.beam[rank])]):
+            rank += 1
+        cdef int64_t slot = slot_of(walker.beam[rank])
+        spacing = self.graph.spacings[slot] * self.graph.unit
+        if coded:
+            distance = sqrt(score_of(walker.beam[rank]) + self.extras[query].offset)
+            estimate = ratio(distance / self.graph.coder.gain, spacing)
+            if estimate <= walker.rule.near:
+                return estimate
+            self.aim_exactly(walker, query)  # rounding to bytes may be all of that distance
+        walker.space.distances(walker.probes, 0, &slot, 1, &distance)
+        if self.graph.metric_code == GP_INNER_PRODUCT:
+            lengths = spacing * sqrt(-kernels().exact[GP_INNER_PRODUCT][GP_F64](
+                walker.probes.coordinates, walker.probes.coordinates, self.queries.dim))
+            return sqrt(max(2 + 2 * distance / lengths, 0)) if lengths > 0 else 2
+        if self.graph.metric_code == GP_COSINE:
+            distance = sqrt(max(2 * distance, 0))
+        return min(estimate, ratio(distance, spacing))
 
     cdef bint codes_sufficed(self, QueryWalker walker, Py_ssize_t query) noexcept nogil:
         """They do not for a query far out, or among points that they cannot part."""
@@ -217,23 +289,33 @@ cdef class Prediction(Task):
         return True
 
     cdef int search(self, QueryWalker walker, Py_ssize_t query) except -1 nogil:
+        """Walk, and return whether the links led to enough rows."""
         cdef int32_t leaf[MAX_CHILDREN]
         cdef int32_t first, count, i
         cdef Py_ssize_t k = walker.rule.k
-        walker.begin(k + 8 + <Py_ssize_t>min(walker.rule.beam, <float>1e9), self.graph.live_flags,
-                     self.masked[query] if self.masked else -1)
+        cdef Py_ssize_t keep = k + 8 + <Py_ssize_t>min(walker.rule.beam, <float>1e9)
+        walker.begin(keep, self.graph.live_flags, -1)
+        for i in range(self.masked.shape[1] if self.masking else 0):
+            if self.masked[query, i] >= 0:
+                walker.visited[self.masked[query, i]] = walker.stamp
         if self.code_bytes:
             first = self.graph.router.span_view[self.leaves[query], 0]
             count = self.graph.router.span_view[self.leaves[query], 1]
             for i in range(count):
                 leaf[i] = first + i
             walker.visit(leaf, count)
-        if not walker.code:
+        if not walker.code or not walker.size:
             walker.visit(&self.graph.starts[0], self.graph.starts.shape[0])
+        if walker.rule.thorough:
+            walker.visit(&self.graph.cluster_starts[0], self.graph.cluster_starts.shape[0])
         walker.walk(self.graph.layer)
-        if walker.kth_rank() >= walker.size:
-            walker.top_up(self.graph.layer, k)
-        return 0
+        if self.graph.watched.shape[0]:  # last, when few of them can enter the beam
+            walker.visit_nearer(&self.graph.watched[0], self.graph.watched.shape[0])
+            walker.walk(self.graph.layer)
+        if walker.kth_rank() < walker.size:
+            return True
+        walker.top_up(self.graph.layer, k)
+        return False
 
     cdef int aim_exactly(self, QueryWalker walker, Py_ssize_t query) except -1 nogil:
         cdef const void* row = self.queries.row(query)

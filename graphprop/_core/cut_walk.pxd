@@ -11,6 +11,8 @@ cdef struct Rule:
     float beam     # how many vertices past the k-th to expand, on the cut
     float reach    # and how far past it, as a share of its squared distance
     float band     # the relative error of the codes' squared distances to allow for
+    float near     # up to this remoteness, the codes' estimate of it is enough
+    bint thorough  # whether to start from every cluster, and be slower to trust agreement
     bint coded     # whether to try the codes at all
     bint weighted  # whether the vote needs distances
 

@@ -7,7 +7,7 @@ from .space cimport Space, address
 from .walk cimport score_of, slot_of
 
 # Far from the cut, a walk gets this share of its reach, and the square of it of its beam.
-cdef float LEAST_SHARE = 0.3
+cdef float LEAST_SHARE = 0.3, LEAST_THOROUGH_SHARE = 0.6
 
 
 cdef class CodeWalker(Walker):
@@ -64,7 +64,8 @@ cdef class CutWalker(CodeWalker):
 
     cdef bint settled(self) noexcept nogil:
         cdef Py_ssize_t kth = self.kth_rank(), rival
-        cdef float radius = 0, reach = 0, share = LEAST_SHARE
+        cdef float radius = 0, reach = 0
+        cdef float share = LEAST_THOROUGH_SHARE if self.rule.thorough else LEAST_SHARE
         if kth >= self.size:
             return False
         if self.code:
@@ -78,8 +79,7 @@ cdef class CutWalker(CodeWalker):
             share = 1 if rival < self.size else 0.5
             return self.cursor - kth > self.rule.beam * share * share
         if rival < self.size:
-            share = 1 - (<int32_t>score_of(self.beam[rival]) - radius) / reach
-            share = min(max(share, LEAST_SHARE), 1)
+            share = min(max(1 - (<int32_t>score_of(self.beam[rival]) - radius) / reach, share), 1)
         return (self.cursor - kth > self.rule.beam * share * share
                 or <int32_t>score_of(self.beam[self.cursor]) - radius > reach * share)
 

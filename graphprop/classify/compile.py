@@ -1,4 +1,4 @@
-"""Fits the adaptive strategy: codes, starting vertices and links, then the beam that they need."""
+"""Fits the adaptive strategy: codes, starting vertices and links, then how far to trust them."""
 
 from typing import Any
 
@@ -11,25 +11,23 @@ from .._core.space import DenseSpace, Space
 from .._duplicates import merge_duplicates
 from .._typing import Array, Floats, Slots
 from ..adapter import Layers
-from ..exact import Scanner
 from ..exact.costs import scan_nanoseconds
 from ..graph.links import both_ways
 from .adaptive import CODER_FIELDS, AdaptiveModel
 from .builder import Builder
-from .calibration import Calibration, choose_beam
+from .calibration import calibrate
 from .model import Model, State
+from .remoteness import cluster_starts, vertex_spacings
 from .routing import grow_router
 from .training import Training
-from .vertices import narrowed
+from .trials import TRIAL_NEIGHBORS, Examiner
+from .vertices import members, metric_of, narrowed
 
-CALIBRATION_ROWS = 4000
-TRIAL_NEIGHBORS = 24
 RELINK_BEAM = 48
 MOST_STARTS = 64
 
 
 def compile_adaptive(training: Training, links: Layers | Builder) -> Model:
-    request, n_rows = training.request, len(training.ballot.labels)
     # Copies trap a walk, and crowd every other link out of their rows.
     firsts, vertex_of = merge_duplicates(training.points)
     points = training.points if len(firsts) == len(vertex_of) else training.points[firsts]
@@ -37,7 +35,8 @@ def compile_adaptive(training: Training, links: Layers | Builder) -> Model:
     if len(live) < 2:
         return training.exhaustive()
     space = training.make_space(points)
-    subjects, neighbors, distances = _true_neighbors(training, space, live)
+    examiner = Examiner(training, points, vertex_of)
+    subjects, neighbors, distances = examiner.uniform_sample()
 
     state: State = {"noise": 0.0, "coded": False}
     order = np.arange(len(points))
@@ -49,41 +48,25 @@ def compile_adaptive(training: Training, links: Layers | Builder) -> Model:
         state, order = _encode(space, subjects, neighbors, training)
     place = np.argsort(order)
     state["points"] = _stored(points, space, subjects, distances[:, 0])[order]
-    state.update(_members(place[vertex_of], training))
+    state.update(members(place[vertex_of], training))
 
     number = place[vertex_of] if isinstance(links, Layers) else place
     edges = _renumbered(training.layers(points, links).layers[0], number, len(points))
     state.update(_links(edges, state, training))
 
-    model = AdaptiveModel(state, training.make_space)
-    trial = Calibration(
-        model, training.ballot, request, place[subjects], place[neighbors], distances
+    layer = AdaptiveModel(state, training.make_space).layer
+    state["cluster_starts"] = cluster_starts(layer)
+    state["spacings"], state["unit"] = vertex_spacings(
+        training.make_space(state["points"]), layer, training.request.n_threads
     )
-    queries = training.points[firsts[subjects]]
-    beam = choose_beam(trial, queries, scan_nanoseconds(space, n_rows))
-    if beam is None:
-        return training.exhaustive()
-    state["beam"] = beam
-    return model
+
+    trials = [trial.renumbered(place) for trial in examiner.trials()]
+    scan_cost = scan_nanoseconds(space, len(training.ballot.labels))
+    return calibrate(state, trials, training, scan_cost) or training.exhaustive()
 
 
 def _by_products(space: Space) -> bool:
-    return isinstance(space, DenseSpace) and space.metric == "inner_product"
-
-
-def _true_neighbors(training: Training, space: Space, live: Slots) -> tuple[Slots, Slots, Floats]:
-    """Return some live vertices, with the slots and distances of their nearest others."""
-    # Every distance of a Python metric is a call, so its sample is small.
-    count = min(len(live) // 2, CALIBRATION_ROWS if isinstance(space, DenseSpace) else 1000)
-    subjects = training.rng.choice(
-        live, count if space.threaded else min(count, 100), replace=False
-    )
-    k = min(max(training.request.k, TRIAL_NEIGHBORS), len(live) - 1)
-    scanner = Scanner(space, live, training.request.n_threads)
-    found = [
-        scanner.nearest(space.probes(subjects[b]), k) for b in scanner.batches(len(subjects), k)
-    ]
-    return subjects, np.vstack([one[0] for one in found]), np.vstack([one[1] for one in found])
+    return metric_of(space) == "inner_product"
 
 
 def _encode(
@@ -95,11 +78,13 @@ def _encode(
     coder, noise, doubt = choose_coding(space, subjects, trial, training.rng, n_threads)
     codes, _ = coder.encode_all(space, False, n_threads)
     router, order = grow_router(codes, training.rng)
+    codes = codes[order]
     return {
         **{name: getattr(coder, name) for name in CODER_FIELDS},
-        "codes": codes[order],
+        "codes": codes,
         "centroids": router.centroids,
         "spans": router.spans,
+        "node_radii": router.radii(codes),
         "noise": noise,
         "coded": space.metric != "manhattan"
         and doubt <= MOST_DOUBT
@@ -114,21 +99,6 @@ def _stored(points: Array, space: Space, subjects: Slots, nearest: Floats) -> Ar
         norms = np.linalg.norm(points[subjects].astype(np.float64), axis=1)
         return narrowed(points, np.sqrt(2 * nearest) * norms)
     return narrowed(points, nearest if space.metric == "euclidean" else None)
-
-
-def _members(vertex_of: Slots, training: Training) -> State:
-    """Return each vertex's training rows, lowest first, and the label that they share."""
-    n_vertices, live = int(vertex_of.max()) + 1, training.rows >= 0
-    vertices, rows = vertex_of[live], training.rows[live]
-    labels, tags = training.ballot.labels[rows], np.full(n_vertices, -1, np.int32)
-    tags[vertices] = labels
-    tags[vertices[tags[vertices] != labels]] = -1
-    sizes = np.bincount(vertices, minlength=n_vertices)
-    return {
-        "row_starts": np.append(0, np.cumsum(sizes)).astype(np.int32),
-        "rows": rows[np.lexsort((rows, vertices))].astype(np.int32),
-        "tags": tags,
-    }
 
 
 def _renumbered(layer: Layer, number: Slots, size: int) -> Any:

@@ -1,6 +1,7 @@
 """The cut of a labelled graph: the edges whose ends have different labels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -21,19 +22,27 @@ class Cut(Result):
     boundary: Array
     #: The classifier's classes, in the order of `contacts`.
     classes: Array
-    #: ``contacts[i, j]`` counts the edges between ``classes[i]`` and ``classes[j]``.
-    contacts: Slots
+    #: Rows (i, j, count), with i <= j, for the ``classes[i]`` and ``classes[j]`` that share edges.
+    contact_counts: Slots
+
+    @cached_property
+    def contacts(self) -> Slots:
+        """The same counts as a symmetric matrix, which is made only when it is asked for."""
+        first, second, counts = self.contact_counts.T
+        contacts = np.zeros((len(self.classes),) * 2, np.int64)
+        contacts[first, second] = contacts[second, first] = counts
+        return contacts
 
     @property
     def touching(self) -> list[tuple[Any, Any, int]]:
         """The pairs of classes that touch, with their number of edges, the most first."""
-        names, pairs = self.classes.tolist(), np.argwhere(np.triu(self.contacts, 1))
-        counted = [(names[i], names[j], int(self.contacts[i, j])) for i, j in pairs]
+        names = self.classes.tolist()
+        counted = [(names[i], names[j], n) for i, j, n in self.contact_counts.tolist() if i != j]
         return sorted(counted, key=lambda pair: -pair[2])
 
     def __str__(self) -> str:
         text = (
-            f"{len(self.edges):,} of {np.triu(self.contacts).sum():,} edges are in the cut, "
+            f"{len(self.edges):,} of {self.contact_counts[:, 2].sum():,} edges are in the cut, "
             f"touching {len(self.boundary):,} points."
         )
         for first, second, count in self.touching[:1]:
@@ -70,12 +79,11 @@ def undirected_edges(links: Links) -> Slots:
 
 def find_cut(links: Links, labels: Array, classes: Array, ids: Array) -> Cut:
     rows = links.rows[undirected_edges(links)]
-    ends = labels[rows]
-    contacts = np.zeros((len(classes), len(classes)), np.int64)
-    np.add.at(contacts, (ends[:, 0], ends[:, 1]), 1)
-    contacts += contacts.T - np.diag(contacts.diagonal())
+    ends = np.sort(labels[rows].astype(np.int64), axis=1)
+    pairs, counts = np.unique(ends[:, 0] * len(classes) + ends[:, 1], return_counts=True)
+    contact_counts = np.column_stack([*np.divmod(pairs, len(classes)), counts])
     rows = rows[ends[:, 0] != ends[:, 1]]
-    return Cut(ids[rows], ids[np.unique(rows)], classes, contacts)
+    return Cut(ids[rows], ids[np.unique(rows)], classes, contact_counts)
 
 
 def live_steps(trail: list[int], links: Links) -> list[int]:

@@ -1,12 +1,20 @@
-"""Stores training points narrowly."""
+"""What a vertex stores: its point, narrowly, and the identical training rows that it stands for."""
 
 import numpy as np
 
+from .._core.space import DenseSpace, Space
 from .._duplicates import row_blocks
-from .._typing import Array, Floats
+from .._typing import Array, Floats, Slots
+from .model import State
+from .training import Training
 
 # Stored points may move by this share of a short distance between neighbours.
 HARMLESS_ROUNDING = 0.04
+
+
+def metric_of(space: Space) -> str | None:
+    """Return the name of a built-in metric, and None for any other."""
+    return space.metric if isinstance(space, DenseSpace) else None
 
 
 def narrowed(points: Array, neighbor_gaps: Floats | None) -> Array:
@@ -30,3 +38,26 @@ def narrowed(points: Array, neighbor_gaps: Floats | None) -> Array:
             else:
                 return narrow
     return points
+
+
+def members(vertex_of: Slots, training: Training) -> State:
+    """Return each vertex's training rows, lowest first, and the label that they share."""
+    n_vertices, live = int(vertex_of.max()) + 1, training.rows >= 0
+    vertices, rows = vertex_of[live], training.rows[live]
+    labels, tags = training.ballot.labels[rows], np.full(n_vertices, -1, np.int32)
+    tags[vertices] = labels
+    tags[vertices[tags[vertices] != labels]] = -1
+    sizes = np.bincount(vertices, minlength=n_vertices)
+    return {
+        "row_starts": np.append(0, np.cumsum(sizes)).astype(np.int32),
+        "rows": rows[np.lexsort((rows, vertices))].astype(np.int32),
+        "tags": tags,
+    }
+
+
+def rows_of(state: State, vertices: Slots, most: int) -> tuple[Slots, Slots]:
+    """Return up to `most` training rows of each vertex, end to end, and how many each gave."""
+    starts = state["row_starts"][vertices]
+    counts = (state["row_starts"][vertices + 1] - starts).clip(max=most)
+    within = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return state["rows"][np.repeat(starts, counts) + within].astype(np.int64), counts

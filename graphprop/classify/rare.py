@@ -1,0 +1,44 @@
+"""Chooses the rare classes that every query is compared with, as a walk may pass them by."""
+
+import numpy as np
+
+from .._typing import Array
+from .model import State
+
+# Half of the 2 points that a class may lose, as trials are only samples.
+TOLERATED_LOSS = 0.01
+# A class is rare below this share of the class that a typical point is in.
+RARE_SHARE = 0.2
+# Up to this many rare vertices are too few to prove a walk on, and cheap to compare with.
+ALWAYS_WATCHED = 512
+# Beyond this many, a wider beam is likely to cost less.
+MOST_WATCHED = 4096
+
+
+class RareClasses:
+    """Sizes are counted in vertices, so repeating a class's rows does not make it common."""
+
+    def __init__(self, state: State, labels: Array) -> None:
+        n_classes, row_starts = int(labels.max()) + 1, state["row_starts"]
+        vertices = np.repeat(np.arange(len(row_starts) - 1), np.diff(row_starts))
+        pairs = np.unique(vertices * n_classes + labels[state["rows"]])
+        self.members, self.labels = np.divmod(pairs, n_classes)
+        self.sizes = np.bincount(self.labels)
+        self.rare = self.sizes <= min(RARE_SHARE * np.median(self.sizes[self.labels]), MOST_WATCHED)
+        self.watched = self.rare & (self.sizes[self.rare].sum() <= ALWAYS_WATCHED)
+
+    def vertices(self) -> Array:
+        return np.unique(self.members[self.watched[self.labels]]).astype(np.int32)
+
+    def watch_losers(self, labels: Array, losses: Array) -> bool:
+        """Also watch the rare classes that lose recall in a trial. Return whether any is new."""
+        lost, tried = (np.bincount(labels, one, len(self.sizes)) for one in (losses, None))
+        unwatched = self.rare & ~self.watched
+        # Small classes may each hide a loss that shows in all of them together.
+        together = lost[unwatched].sum() > TOLERATED_LOSS * tried[unwatched].sum()
+        losers = np.flatnonzero(unwatched & (together | (lost > TOLERATED_LOSS * tried)))
+        losers = losers[np.argsort(self.sizes[losers], kind="stable")]
+        room = MOST_WATCHED - self.sizes[self.watched].sum()
+        losers = losers[self.sizes[losers].cumsum() <= room]
+        self.watched[losers] = True
+        return len(losers) > 0

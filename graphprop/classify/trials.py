@@ -1,0 +1,163 @@
+"""Makes queries out of training points, with the answers of exact k-NN, to calibrate a walk on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.space import DenseSpace
+from .._typing import Array, Floats, Mask, Slots
+from ..exact import Scanner
+from ..exact.neighbors import search_all
+from .training import Training
+from .vertices import members, metric_of, rows_of
+
+TRIAL_NEIGHBORS = 24
+# Enough to measure a disagreement of half a percent. Slower metrics get fewer.
+UNIFORM_ROWS, UNIFORM_ROWS_UNSIEVED, UNIFORM_ROWS_IN_PYTHON = 4000, 1000, 100
+# Enough to tell a class that loses 3 points from one that loses none.
+ROWS_A_CLASS = 400
+# Neighbours are near copies of a point if the next one is this many times as far.
+COPY_GAP = 1.2
+SHIFTED_ROWS = 500
+# Shifted whole numbers can tie with very many points. This share of noise parts them.
+TIE_BREAKING = 0.05
+# "noise" moves each point at random, "offset" all of them alike, and "mix" each in a direction in
+# which the data varies: from the distance between neighbours (0) to that between any points (1).
+# "scale" multiplies them.
+SHIFTS = (
+    *(("noise", size) for size in (0, 0.5, 1)),
+    *(("mix", size) for size in (0, 0.5)),
+    *(("scale", factor) for factor in (0.5, 1.5)),
+    ("offset", 0.5),
+)
+
+
+class Trial(NamedTuple):
+    """Queries of one kind."""
+
+    queries: Array
+    #: A row of vertices for each query that its search must not see, padded with -1.
+    hidden: Slots
+    #: The class of the point that each was made from.
+    labels: Array
+    #: The class that exact k-NN gives each.
+    exact: Array
+    #: How many neighbours voted, which in tiny data is fewer than was asked.
+    k: int
+    shifted: bool = False
+
+    def renumbered(self, number: Slots) -> "Trial":
+        return self._replace(hidden=np.where(self.hidden < 0, -1, number[self.hidden]))
+
+
+class Examiner:
+    """Sets the trials. `points` are distinct, and `vertex_of` gives each training point's."""
+
+    def __init__(self, training: Training, points: Array, vertex_of: Slots) -> None:
+        self.training, self.members = training, members(vertex_of, training)
+        self.rng = training.rng.spawn(1)[0]
+        self.points, self.space = points, training.make_space(points)
+        self.live = live = np.flatnonzero(np.diff(self.members["row_starts"]))
+        self.labels = np.zeros(len(points), np.int32)
+        self.labels[live] = training.ballot.labels[rows_of(self.members, live, 1)[0]]
+        self.scanner = Scanner(self.space, live, training.request.n_threads)
+        self.k = min(training.request.k, len(live) - 1)
+        self.width = min(self.k + TRIAL_NEIGHBORS, len(live) - 1)
+
+        count = UNIFORM_ROWS if isinstance(self.space, DenseSpace) else UNIFORM_ROWS_UNSIEVED
+        count = min(len(live) // 2, count if self.space.threaded else UNIFORM_ROWS_IN_PYTHON)
+        uniform = training.rng.choice(live, count, replace=False)
+        shuffled = np.append(uniform, self.rng.permutation(np.setdiff1d(live, uniform)))
+        extra = self._of_small_classes(shuffled, count)
+        self.n_uniform, self.subjects = count, np.append(shuffled[:count], extra)
+        self.neighbors, self.distances = self._nearest_others(
+            points[self.subjects], self.subjects[:, None], self.width
+        )
+
+    def uniform_sample(self) -> tuple[Slots, Slots, Floats]:
+        """Return random live vertices, with the slots and distances of their nearest others."""
+        count = self.n_uniform
+        return self.subjects[:count], self.neighbors[:count], self.distances[:count]
+
+    def trials(self) -> list[Trial]:
+        """The first is a uniform sample, the second adds small classes, and the rest are harder."""
+        queries, own = self.points[self.subjects], self.subjects[:, None]
+        by_class = self._trial(queries, own, self.neighbors, self.distances)
+        first = slice(self.n_uniform)
+        uniform = Trial(
+            by_class.queries[first],
+            own[first],
+            by_class.labels[first],
+            by_class.exact[first],
+            self.k,
+        )
+        trials, is_copy = [uniform, by_class], self._near_copies()
+        hidden = np.hstack([own, np.where(is_copy, self.neighbors, -1)[:, is_copy.any(axis=0)]])
+        if is_copy.any():  # a new query has no near copies in training, as augmented rows have
+            others = np.where(is_copy, np.inf, self.distances)
+            trials.append(self._trial(by_class.queries, hidden, self.neighbors, others))
+        if isinstance(self.space, DenseSpace):  # another metric may not take invented points
+            trials += [self._shifted_trial(kind, size, hidden) for kind, size in SHIFTS]
+        return trials
+
+    def _near_copies(self) -> Mask:
+        """Mark the neighbours that lie before a gap. At least k are left unmarked."""
+        metric, spare = metric_of(self.space), self.width - self.k
+        lengths = np.sqrt(self.distances.clip(min=0)) if metric == "cosine" else self.distances
+        gaps = lengths[:, 1 : spare + 1] > COPY_GAP * lengths[:, :spare]
+        gaps &= metric != "inner_product"  # products are not lengths
+        n_copies = (gaps * np.arange(1, spare + 1)).max(axis=1, initial=0)
+        is_copy: Mask = np.arange(self.width) < n_copies[:, None]
+        return is_copy
+
+    def _of_small_classes(self, shuffled: Slots, count: int) -> Slots:
+        """Return up to twice `count` more vertices, of the classes that the first have few of."""
+        labels = self.labels[shuffled]
+        order = np.argsort(labels, kind="stable")
+        rank = np.empty(len(order), np.int64)
+        rank[order] = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+        wanted = count + np.flatnonzero(rank[count:] < ROWS_A_CLASS)
+        return shuffled[wanted[np.argsort(rank[wanted], kind="stable")[: 2 * count]]]
+
+    def _shifted_trial(self, kind: str, size: float, hidden: Slots) -> Trial:
+        picked = self.rng.permutation(len(self.subjects))[:SHIFTED_ROWS]
+        strangers = self.rng.choice(self.live, len(picked))
+        origins, nearby, others = (
+            self.points[vertices].astype(np.float64)
+            for vertices in (self.subjects[picked], self.neighbors[picked, -1], strangers)
+        )
+        local, whole = (
+            np.median(np.linalg.norm(origins - ends, axis=1)) for ends in (nearby, others)
+        )
+        noise = self.rng.standard_normal(origins.shape) / origins.shape[1] ** 0.5
+        if kind == "scale":
+            queries = size * origins
+        elif kind == "mix":
+            step = (local / whole if whole else 0) ** (1 - size)
+            queries = origins + step * (others - self.rng.permutation(others))
+        else:
+            step = local ** (1 - size) * whole**size
+            queries = origins + step * (noise if kind == "noise" else noise[0])
+        queries += TIE_BREAKING * local * noise
+        found = self._nearest_others(queries, hidden[picked], self.k)
+        return self._trial(queries, hidden[picked], *found)._replace(shifted=True)
+
+    def _nearest_others(self, queries: Array, hidden: Slots, k: int) -> tuple[Slots, Floats]:
+        slots, distances = search_all(self.scanner, queries, k + hidden.shape[1])
+        unseen = (slots[:, :, None] == hidden[:, None, :]).any(axis=2)
+        kept = np.argsort(unseen, axis=1, kind="stable")[:, :k]
+        return np.take_along_axis(slots, kept, 1), np.take_along_axis(distances, kept, 1)
+
+    def _trial(self, queries: Array, hidden: Slots, neighbors: Slots, distances: Floats) -> Trial:
+        """Spell the neighbours out as training rows, and let the nearest vote."""
+        k, training = self.k, self.training
+        voting = distances <= np.partition(distances, k - 1)[:, [k - 1]]
+        rows, counts = rows_of(self.members, neighbors[voting], k)
+        apart, query = (np.repeat(one, counts) for one in (distances[voting], voting.nonzero()[0]))
+        firsts = np.searchsorted(query, np.arange(len(queries)))
+        nearest = np.lexsort((rows, apart, query))[firsts[:, None] + np.arange(k)]
+        weighted = training.request.weighted
+        exact = training.ballot.count(rows[nearest], apart[nearest], weighted, False)
+        if queries.dtype != np.float64:
+            queries = queries.astype(np.float32)
+        return Trial(queries, hidden, self.labels[hidden[:, 0]], exact, k)
