@@ -30,7 +30,7 @@ def exact_classes(X, y, queries, k, metric):
 def test_no_class_loses_two_points(number, regime):
     rng = np.random.default_rng([500, number])
     X, y, queries, truth = REGIMES[regime](rng, 5000)
-    k, metric = (1, 5)[number % 2], METRICS[(number + number // 4) % 4]
+    k, metric = (1, 5)[(number + number // 4) % 2], METRICS[number % 4]
     model = fit(X, y, k, metric, "graph" if number % 3 == 0 else "fit")
     assert model._fitted.model.kind == "adaptive"
     tested = np.concatenate([np.flatnonzero(truth == one)[:200] for one in np.unique(truth)])

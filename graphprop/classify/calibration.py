@@ -12,6 +12,8 @@ from .trials import Trial
 
 # None is narrower, as hidden training points can be easier than queries: video frames have twins.
 BEAMS = (32, 40, 48, 64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096)
+# A wider beam may spare second walks and scans. Beyond this many times the best, it seldom does.
+PATIENCE = 3
 # The limits of remoteness that are tried leave these shares of the uniform sample beyond them.
 SHARES_BEYOND = (0, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 # Trials cannot foresee every query. Whatever they say, a walk is repeated beyond what 99.5% of
@@ -124,10 +126,12 @@ def calibrate(
     """Return the model with the cheapest settings that pass, or None if a scan costs less."""
     rare = RareClasses(state, training.ballot.labels)
     model = AdaptiveModel({**state, "watched": rare.vertices()}, training.make_space)
-    best, lowest, beams = None, scan_cost, list(BEAMS)
-    order = list(range(1, len(trials)))
+    best: State | None = None
+    lowest, beams, order = scan_cost, list(BEAMS), list(range(1, len(trials)))
     while beams:
         beam = beams.pop(0)
+        if best is not None and beam > PATIENCE * best["beam"]:
+            break
         attempts = [Attempt(model, trial, training, beam) for trial in trials]
         uniform, by_class = attempts[:2]
         if uniform.first.take(True).cost() >= lowest:
