@@ -41,21 +41,18 @@ def gaps(model: gp.CutClassifier, split: Split, rng: Rng) -> Iterator[tuple[str,
 
 
 class Generated:
-    """The worst over the regimes and the shifts. No rule was designed on these seeds."""
+    """The worst over the shifts. No rule was designed on these seeds."""
 
-    params = (METRICS, [1, 5], ["fit", "graph"])
-    param_names = ("metric", "k", "source")
+    params = (list(REGIMES), METRICS, [1, 5], ["fit", "graph"])
+    param_names = ("regime", "metric", "k", "source")
     unit = "points"
     timeout = 1800
 
-    def track_worst_class(self, metric: str, k: int, source: str) -> float:
-        found = []
-        for number, regime in enumerate(REGIMES.values()):
-            rng = np.random.default_rng([1000, number, METRICS.index(metric), k, len(source)])
-            split = regime(rng, 40_000)
-            model = fit(split.X, split.y, k, metric, source)
-            found += [gap for _, gap in gaps(model, split, rng)]
-        return max(found)
+    def track_worst_class(self, regime: str, metric: str, k: int, source: str) -> float:
+        cell = [list(REGIMES).index(regime), METRICS.index(metric), k, len(source)]
+        rng = np.random.default_rng([1000, *cell])
+        split = REGIMES[regime](rng, 30_000)
+        return max(gap for _, gap in gaps(fit(split.X, split.y, k, metric, source), split, rng))
 
 
 def real_split(name: str) -> Split:

@@ -248,17 +248,24 @@ cdef class Prediction(Task):
         return 0
 
     cdef double gauge(self, QueryWalker walker, Py_ssize_t query, bint coded) except -1 nogil:
-        """Return the remoteness of a query whose walk has ended."""
-        cdef Py_ssize_t rank = 0
+        """Return the remoteness of a query whose walk has found k rows."""
+        cdef Py_ssize_t first = 0, kth = walker.kth_rank()
+        while walker.live and not walker.live[slot_of(walker.beam[first])]:
+            first += 1
+        cdef double nearest = self.gauge_rank(walker, query, first, coded, 1)
+        if kth == first:
+            return nearest
+        # The k-th may lie in a far cluster. In a plane, it is expected √k times as far away.
+        return max(nearest, self.gauge_rank(walker, query, kth, coded, sqrt(walker.rule.k)))
+
+    cdef double gauge_rank(self, QueryWalker walker, Py_ssize_t query, Py_ssize_t rank, bint coded,
+                           double allowance) except -1 nogil:
         cdef double estimate = INFINITY, spacing, distance, lengths
-        while (walker.live and rank + 1 < walker.size
-               and not walker.live[slot_of(walker.beam[rank])]):
-            rank += 1
         cdef int64_t slot = slot_of(walker.beam[rank])
         spacing = self.graph.spacings[slot] * self.graph.unit
         if coded:
             distance = sqrt(score_of(walker.beam[rank]) + self.extras[query].offset)
-            estimate = ratio(distance / self.graph.coder.gain, spacing)
+            estimate = ratio(distance / self.graph.coder.gain, spacing * allowance)
             if estimate <= walker.rule.near:
                 return estimate
             self.aim_exactly(walker, query)  # rounding to bytes may be all of that distance
@@ -266,10 +273,10 @@ cdef class Prediction(Task):
         if self.graph.metric_code == GP_INNER_PRODUCT:
             lengths = spacing * sqrt(-kernels().exact[GP_INNER_PRODUCT][GP_F64](
                 walker.probes.coordinates, walker.probes.coordinates, self.queries.dim))
-            return sqrt(max(2 + 2 * distance / lengths, 0)) if lengths > 0 else 2
+            return (sqrt(max(2 + 2 * distance / lengths, 0)) if lengths > 0 else 2) / allowance
         if self.graph.metric_code == GP_COSINE:
             distance = sqrt(max(2 * distance, 0))
-        return min(estimate, ratio(distance, spacing))
+        return min(estimate, ratio(distance, spacing * allowance))
 
     cdef bint codes_sufficed(self, QueryWalker walker, Py_ssize_t query) noexcept nogil:
         """They do not for a query far out, or among points that they cannot part."""

@@ -90,10 +90,10 @@ class Attempt:
         labels, losses = self.trial.labels, self.losses(limits)
         beyond = np.bincount(labels, losses - TOLERATED_LOSS)
         excess = self.disagreement(limits) - MOST_DISAGREEMENT
-        if not self.trial.shifted:
-            return bool(beyond.max() <= 1 and excess <= 0)  # one lost row may be chance
-        # Shifted trials are many and small, so chance is allowed for by standard deviations.
+        # One standard deviation is put down to chance. Shifted trials, many and small, get two.
         variances = np.bincount(labels, losses**2)
+        if not self.trial.shifted:
+            return bool((beyond <= np.sqrt(variances)).all() and excess <= 0)
         return bool(
             (beyond <= 2 * np.sqrt(variances)).all()
             and beyond.sum() <= np.sqrt(variances.sum())
