@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ BINARY_TAG = b"IB"
 LOCK = threading.RLock()  # held while a setting of an index or of the process is changed
 
 
+@cache
 def library() -> Any:
     return require("faiss", "faiss-cpu", at_least=OLDEST_FOR_OBJECTS)
 

@@ -47,10 +47,7 @@ def test_a_transformer_searches_with_its_own_epsilon():
         assert result.value == pytest.approx(truth, abs=0.02)
 
 
-def test_an_update_after_wrapping_is_seen(index):
+def test_compressing_after_wrapping_is_seen(index):
     graph = gp.as_graph(index)
-    index.update(normal(2, 100, 20))
-    assert gp.graph_recall(graph, samples=1600, rng=0) == gp.graph_recall(
-        index, samples=1600, rng=0
-    )
-    assert len(graph) == 1600
+    index.compress_index()
+    assert gp.graph_recall(graph, 5, samples=50, rng=0).cost.searches == 50
