@@ -199,6 +199,11 @@ def test_a_quantisers_beam_is_a_setting_that_advice_names():
     assert raised == library_recall(index, ids)
 
 
+def test_advice_names_a_second_setting_that_was_not_raised():
+    advice = str(gp.diagnose(built("IDMap,IVF8,PQ4x4np,RFlat")[0], queries=QUERIES, rng=0))
+    assert "raise k_factor as well" in advice
+
+
 def test_a_refiner_with_settings_and_a_filter():
     (index, ids), live = built("IDMap,IVF8,PQ4x4np,RFlat"), np.arange(1200) % 3 == 0
     selector = faiss.IDSelectorBatch(np.flatnonzero(live))

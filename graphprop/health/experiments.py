@@ -81,6 +81,8 @@ def unexplained(case: Case) -> Finding:
         advice.append("If so, mend it with repair." if advice else "Mend it with repair.")
     elif case.effort is None:
         advice.append("It offers no search setting, so more effort was not tried.")
+    elif untried := [name for name in graph.adapter.tunable if name != case.effort.name]:
+        advice.append(f"Only {case.effort.name} was raised: raise {' and '.join(untried)} as well.")
     elif structure.has_links:
         advice.append("A build with more links a point may do better.")
     if graph.lossy:
