@@ -155,6 +155,17 @@ def test_what_was_not_measured_is_not_called_healthy():
         assert remedy in found.undecided
 
 
+def test_a_wide_estimate_is_no_evidence_of_low_recall():
+    points = normal(0, 100, 16)[np.arange(3400) % 100] + 0.005 * normal(1, 3400, 16)
+    index = hnswlib_index(points[:3000], M=8, ef=20)
+    found = index.knn_query(points[3000:], 10)[0]
+    assert row_recalls(points[:3000], found, 10, queries=points[3000:]).mean() > 0.95
+    diagnosis = gp.diagnose(index, rng=0)
+    assert diagnosis.recall.value < 0.9
+    assert {finding.cause for finding in diagnosis.findings} <= {"unreachable"}
+    assert "undecided: recall could be as low as" in diagnosis.verdict().lower()
+
+
 def test_repair_is_advised_only_where_it_works():
     index = Index(ndim=28, metric="l2sq", dtype="f32", connectivity=3)
     index.add(np.arange(1500), normal(0, 1500, 28), threads=1)

@@ -149,6 +149,23 @@ def test_a_search_that_ignores_its_filter_is_rejected(queries, method):
     assert f"returned {result.witness.leaked} ids that the filter forbids" in str(result)
 
 
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_stored_rows_as_queries_cannot_vouch_for_an_index(method):
+    def search(vectors, k):
+        """Right for a stored row, and wrong for one new query in twenty."""
+        table = distances(vectors, POINTS)
+        wrong = (table.min(axis=1) > 0) & (vectors[:, 0] > 1.65)
+        return np.where(wrong, table.argmax(axis=1), table.argmin(axis=1))[:, None]
+
+    graph, new = gp.as_graph(search, POINTS, metric="euclidean"), normal(1, 600, 6)
+    stored = gp.check_knn(graph, 1, queries=POINTS, method=method, rng=0)
+    assert stored.accepted is None
+    assert "does not hold, and there are 0" in stored.reason
+    for queries, verdict in ((new, False), (new[new[:, 0] < 1.6], True)):
+        mixed = np.vstack([POINTS, queries])
+        assert gp.check_knn(graph, 1, queries=mixed, method=method, rng=0).accepted is verdict
+
+
 def test_one_seed_gives_one_result_on_any_number_of_threads():
     graph = hidden_damage(0.01)
     for check in (gp.check_knn, gp.graph_recall):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..graph import GraphLike, as_graph
 from ..results import Cost, Result, conditions, percent
 from .bounds import kissing_upper_bound
 from .rows import Reader
+from .stand_ins import stored_rows_among
 from .witness import Witness, WitnessSearch
 
 FIRST_SEARCHED_ROUND = 48
@@ -126,11 +128,14 @@ def check_knn(
 
     reader = Reader(as_graph(graph), k, queries, n_jobs)
     search = WitnessSearch(reader, max_queries, np.random.default_rng(rng))
+    run = partial(_auto if method == "auto" else partial(_paper, constants=constants), search)
     with reader.graph.naming_points():
-        if method == "auto":
-            witness = _auto(search, epsilon, confidence)
-        else:
-            witness = _paper(search, epsilon, confidence, constants)
+        witness = run(epsilon, confidence)
+        # A query that the index holds can prove it wrong, but is too easy to vouch for it.
+        if not witness and queries is not None and (copies := stored_rows_among(reader)):
+            rows, slots = copies
+            search.reader = reader.keeping(rows[slots < 0], int((slots >= 0).sum()))
+            witness = run(epsilon, confidence) if search.reader.size else None
     reason = None if witness else _why_undecided(search, epsilon, confidence)
     return KnnCheck(
         accepted=None if reason else witness is None,
@@ -155,9 +160,10 @@ def _why_undecided(search: WitnessSearch, epsilon: float, confidence: float) -> 
     if search.cut_short:
         return "max_queries ran out before any witness was found"
     if reader.queries is not None and reader.size < needed:
+        new = " that the index does not hold" if reader.set_aside else ""
         return (
             f"no witness was found, but epsilon={epsilon:g} at {percent(confidence)} confidence "
-            f"needs {np.ceil(needed):,.0f} queries, and there are {reader.size:,}"
+            f"needs {np.ceil(needed):,.0f} queries{new}, and there are {reader.size:,}"
         )
     return None
 

@@ -18,6 +18,7 @@ from .structure import Structure
 
 SAMPLES = 800
 HUBS_KEPT = 10
+NEW_QUERIES = "`queries` that the index does not hold"
 # These can stand alone, but often only show the work of another cause.
 SYMPTOMS = ("low_search_effort", "unreachable", "short_rows", "disconnected")
 
@@ -77,10 +78,11 @@ class Diagnosis(Result):
     undecided: str | None = None
 
     def verdict(self) -> str:
-        """Return one sentence that names the causes found."""
+        """Name the causes found, and say what could not be decided."""
         serious = [finding.cause for finding in self.findings if finding.severity]
         if serious:
-            return f"Found: {', '.join(serious)}."
+            doubt = f" Also undecided: {self.undecided}." if self.undecided else ""
+            return f"Found: {', '.join(serious)}.{doubt}"
         if self.undecided:
             return f"Undecided: {self.undecided}."
         return "Nothing to repair." if self.findings else "No fault found."
@@ -137,9 +139,7 @@ def find_causes(structure: Structure, case: Case | None) -> tuple[Finding, ...]:
     if case is not None:
         suspected += [cause(case) for cause in experiments.CAUSES]
         explained = sum(finding.severity for finding in suspected if finding)
-        # An estimate's error is no fault of the index.
-        in_doubt = case.now.result.estimated and case.now.result.high >= case.wanted
-        if case.low and explained < (1 - case.recall) / 4 and not in_doubt:
+        if case.low and explained < (1 - case.recall) / 4:
             suspected.append(experiments.unexplained(case))
     return _worst_first(suspected)
 
@@ -196,9 +196,9 @@ def _why_undecided(graph: Graph, recall: RecallResult | None) -> str | None:
     if recall is None:
         return "recall cannot be measured without the points"
     if recall.kind == "graph":
-        return "the recall of new queries is unknown and may be lower, so give `queries`"
+        return f"the recall of new queries is unknown and may be lower, so give {NEW_QUERIES}"
     if recall.low < HEALTHY_RECALL - experiments.CLEAR_GAIN and recall.high >= HEALTHY_RECALL:
-        remedy = "`queries` that the index does not hold" if recall.estimated else "more queries"
+        remedy = NEW_QUERIES if recall.estimated else "more queries"
         return f"recall could be as low as {recall.low:.3f}, so give {remedy}"
     if recall.lossy_vectors:
         return (

@@ -36,6 +36,8 @@ class Finding:
 
 
 def is_low(measurement: Measurement) -> bool:
+    if measurement.result.estimated:  # an estimate's own error is no fault of the index
+        return measurement.result.high < HEALTHY_RECALL
     error = 0 if measurement.result.exact else measurement.recalls.std()
     return bool(
         measurement.result.value + 2 * error / np.sqrt(len(measurement.recalls)) < HEALTHY_RECALL
@@ -51,17 +53,15 @@ class Case:
         structure: Structure,
         trial: Trial,
         rng: np.random.Generator,
-        target: float | None = None,
+        known_low: bool = False,
     ) -> None:
-        """With a `target`, recall is already known to fall short of it."""
-        self.wanted = target or HEALTHY_RECALL
         self.graph, self.structure, self.trial, self.rng = graph, structure, trial, rng
         self.reader, self.k = trial.reader, trial.reader.k
         self.now = self.best = trial.measure()
         self.effort = Effort.of(trial)
         if self.effort is not None and not self.now.result.leaked:
             self._raise_effort(self.effort)
-        self.recall, self.low = self.now.result.value, target is not None or is_low(self.now)
+        self.recall, self.low = self.now.result.value, known_low or is_low(self.now)
         self.leaked = self.now.result.leaked
         #: What the experiments looked for and did not find.
         self.ruled_out: list[str] = []

@@ -209,7 +209,7 @@ def _why_not(trial: Trial, best: RecallResult, target: float, rng: np.random.Gen
         )
     graph = trial.reader.graph.with_settings(**best.settings)
     structure, reader = Structure(graph), trial.reader.reading(graph)
-    case = Case(graph, structure, Trial(reader, EXPERIMENT_SUBJECTS, rng), rng, target)
+    case = Case(graph, structure, Trial(reader, EXPERIMENT_SUBJECTS, rng), rng, known_low=True)
     causes = [one for one in find_causes(structure, case) if one.severity]
     best_is = "The best is estimated as" if best.estimated else "The best is"
     return " ".join([f"{best_is} {best.value:.3f} {at}.", *map(str, causes[:1])])
