@@ -148,6 +148,13 @@ def test_queries_that_are_stored_rows_stand_in(metric, dtype):
     assert "rows of the index" in str(result)
 
 
+def test_stored_rows_are_noticed_where_longer_points_outscore_them():
+    points = POINTS + 30
+    graph = index_of("hnswlib", points, "inner_product")
+    assert gp.query_recall(graph, queries=points[:200], rng=0).stored_queries == 200
+    assert gp.query_recall(graph, queries=QUERIES + 30, rng=0).stored_queries == 0
+
+
 def test_stored_rows_among_new_queries_are_set_aside():
     graph, queries = index_of("hnswlib", POINTS), np.vstack([POINTS[:300], QUERIES[:700]])
     result = gp.query_recall(graph, queries=queries, samples=1000, rng=0)

@@ -42,18 +42,24 @@ def stored_rows_among(reader: Reader) -> tuple[Slots, Slots] | None:
         if stored.mean() <= repeats + 3 * error:
             return None
     # The rows that the index fails to find must count too, so this takes a scan.
-    space, rows, copied = space_of_likeness(graph), np.sort(rows), []
-    live = graph.adapter.live
+    rows = np.sort(rows)
+    return rows, _scanned_copies(reader, queries[rows])
+
+
+def _scanned_copies(reader: Reader, vectors: Any, own: Slots | None = None) -> Slots:
+    space, live, copied = space_of_likeness(reader.graph), reader.graph.adapter.live, []
     scanner = Scanner(space, None if live is None else np.flatnonzero(live), reader.n_threads)
-    for batch in scanner.batches(len(rows), NEIGHBORS_READ):
-        probes = space.query_probes(queries[rows[batch]])
+    for batch in scanner.batches(len(vectors), NEIGHBORS_READ):
+        probes = space.query_probes(vectors[batch]) if own is None else space.probes(own[batch])
         copied.append(_copies(reader, space, probes, *scanner.nearest(probes, NEIGHBORS_READ)))
-    return rows, np.concatenate(copied)
+    return np.concatenate(copied)
 
 
 def _found_copies(reader: Reader, vectors: Any, own: Slots | None = None) -> Slots:
     """Look for copies with the index's own search, which costs far less than a scan."""
     graph, space = reader.graph, space_of_likeness(reader.graph)
+    if space is not graph.space:  # by inner product, a point's search need not return the point
+        return _scanned_copies(reader, vectors, own)
     found = graph.search(vectors, max(reader.k, NEIGHBORS_READ), reader.n_threads, reader.size)
     if own is not None:
         found[found == own[:, None]] = -1
