@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 OLDEST := $(abspath build/oldest.txt)
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard graphprop/_core/*.pyx graphprop/_core/*.pxd graphprop/_core/*.h)
 
-.PHONY: demo test test-oldest test-install lint docs fuzz clean
+.PHONY: demo test test-oldest test-install lint docs fuzz promises clean
 
 demo: $(VENV)/.core
 	$(BIN)/graphprop demo
@@ -45,6 +45,11 @@ fuzz: $(VENV)/.extra-test
 	cd build/asan && LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:alloc_dealloc_mismatch=0 PYTHONMALLOC=malloc GRAPHPROP_FUZZ_CASES=$(or $(CASES),1000) \
 		$(abspath $(BIN))/python -m pytest --capture=sys ../../tests/test_fuzz.py
+
+# Checks the manual's promises on random cases, and prints the rates of those that rest on a sample.
+promises: $(VENV)/.extra-test
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 GRAPHPROP_PROMISE_CASES=$(or $(CASES),10000) \
+		$(BIN)/pytest --capture=no tests/test_promises.py
 
 include asv_benchmarks/bench.mk
 
