@@ -50,12 +50,10 @@ class AdaptiveModel(Model):
             coder = Coder(*(state[name] for name in CODER_FIELDS))
             router = Router(state["centroids"], state["spans"])
         evenly = spread(max(32, int(space.size**0.5) // 2), space.size).astype(np.int32)
-        starts = state.get("starts", evenly)
+        starts: Array = state.get("starts", evenly)
         members = state["row_starts"], state["rows"], state["tags"]
         # The first release stored none of what follows, and its models trust every walk.
         self.near, self.far = float(state.get("near", np.inf)), float(state.get("far", np.inf))
-        more_starts = state.get("cluster_starts", starts), state.get("watched", starts[:0])
-        spacings = state.get("spacings"), state.get("unit", 1)
         self.graph = CutGraph(
             space,
             self.layer,
@@ -64,8 +62,10 @@ class AdaptiveModel(Model):
             coder,
             state.get("codes"),
             router,
-            *more_starts,
-            *spacings,
+            cluster_starts=state.get("cluster_starts", starts),
+            watched=state.get("watched", starts[:0]),
+            spacings=state.get("spacings"),
+            unit=state.get("unit", 1),
         )
         self._filter = None
         if coder is not None and router is not None and "node_radii" in state:

@@ -36,7 +36,8 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         How many neighbours vote.
     strategy : {"adaptive", "exact", "nsw", "hnsw"}, default="adaptive"
         "adaptive" walks on compact codes, stops once the neighbourhood agrees, and measures
-        exactly only where classes meet; on small data or in few dimensions, it is "exact".
+        exactly only where classes meet. It searches harder, or exactly, for a query that is far
+        from the training data. On small data or in few dimensions, it is "exact".
         "exact" builds no graph, and suits queries too few to repay one, as in cross-validation.
         "nsw" walks greedily from random vertices, and "hnsw" down from the entry point.
     effort : float, default=1.0
