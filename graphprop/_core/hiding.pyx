@@ -17,7 +17,7 @@ cdef enum:
 
 
 cdef class HidingWalker(Walker):
-    """Never visits a probe's row of `hidden`, which is padded with -1.
+    """Never visits a query's row of `hidden`, which is padded with -1.
 
     HNSW skips a link if a nearer one leads the same way, so a hidden vertex leaves a hole that
     would never have been there. With `bridges`, the walk also follows the links that were skipped.
@@ -26,8 +26,7 @@ cdef class HidingWalker(Walker):
     cdef const int64_t[:, ::1] hidden
     cdef uint8_t* is_hidden
     cdef bint bridges
-    cdef void* layer  # the Layer being walked; a reference could not be set without the GIL
-    cdef Walker ruler  # measures between stored points
+    cdef Walker measurer  # measures between stored points
     cdef const void* zeros
 
     def __init__(self, DenseSpace space not None, const int64_t[:, ::1] hidden, bint bridges):
@@ -37,8 +36,8 @@ cdef class HidingWalker(Walker):
         self.hidden, self.bridges = hidden, bridges
         self.is_hidden = <uint8_t*>allocate(self.buffers, space.size)
         self.zeros = allocate(self.buffers, 4 * space.dim)
-        self.ruler = Walker(space)
-        self.ruler.probes = Probes(np.zeros((1, space.dim)), [-1])
+        self.measurer = Walker(space)
+        self.measurer.probes = Probes(np.zeros((1, space.dim)), [-1])
 
     cdef void mark(self, uint8_t* flags, uint8_t value) noexcept nogil:
         cdef Py_ssize_t i
@@ -46,9 +45,9 @@ cdef class HidingWalker(Walker):
             if self.hidden[self.probe, i] >= 0:
                 flags[self.hidden[self.probe, i]] = value
 
-    cdef void aim(self, Py_ssize_t probe) noexcept nogil:
+    cdef void aim(self, Py_ssize_t query) noexcept nogil:
         self.mark(self.is_hidden, False)
-        Walker.aim(self, probe)
+        Walker.aim(self, query)
         self.mark(self.is_hidden, True)
 
     cdef void begin(self, Py_ssize_t keep, const uint8_t* live, int64_t masked) noexcept nogil:
@@ -62,21 +61,16 @@ cdef class HidingWalker(Walker):
         for i in range(self.hidden.shape[1] if self.probe < self.hidden.shape[0] else 0):
             if not self.size and self.hidden[self.probe, i] >= 0:
                 row = layer.row(<int32_t>self.hidden[self.probe, i])
-                Walker.visit(self, row.links, row.count)
-        self.layer = <void*>layer
-        Walker.walk(self, layer)
-        self.layer = NULL
-        return 0
+                self.visit(row.links, row.count)
+        return Walker.walk(self, layer)
 
-    cdef int visit(self, const int32_t* slots, Py_ssize_t count) except -1 nogil:
-        cdef int32_t expanded = slot_of(self.beam[self.cursor])
-        Walker.visit(self, slots, count)
-        if self.layer and self.bridges:
-            self.bridge(expanded, Row(slots, count))
-        return 0
+    cdef int expand(self, Layer layer, int32_t vertex) except -1 nogil:
+        Walker.expand(self, layer, vertex)
+        return self.bridge(layer, vertex) if self.bridges else 0
 
-    cdef int bridge(self, int32_t vertex, Row row) except -1 nogil:
+    cdef int bridge(self, Layer layer, int32_t vertex) except -1 nogil:
         """Follow the links that a vertex would have chosen in place of those to hidden ones."""
+        cdef Row row = layer.row(vertex)
         cdef int32_t slots[MOST_LINKS]
         cdef Py_ssize_t n_own = 0, count = 0, i
         cdef uint32_t score
@@ -86,12 +80,12 @@ cdef class HidingWalker(Walker):
             if self.is_hidden[row.links[i]]:
                 if not count:
                     n_own = count = self.gather(row, vertex, slots, 0)
-                count = self.gather((<Layer>self.layer).row(row.links[i]), vertex, slots, count)
+                count = self.gather(layer.row(row.links[i]), vertex, slots, count)
         for i in range(n_own, count):  # choosing is slow, and pointless if none could be kept
             if self.visited[slots[i]] != self.stamp:
                 self.score(slots + i, 1, &score)
                 if score < self.limit:
-                    return self.choose(vertex, slots, n_own, count)
+                    return self.choose(layer, vertex, slots, n_own, count)
         return 0
 
     cdef Py_ssize_t gather(self, Row row, int32_t vertex, int32_t* slots,
@@ -109,7 +103,7 @@ cdef class HidingWalker(Walker):
                 count += 1
         return count
 
-    cdef int choose(self, int32_t vertex, int32_t* slots, Py_ssize_t n_own,
+    cdef int choose(self, Layer layer, int32_t vertex, int32_t* slots, Py_ssize_t n_own,
                     Py_ssize_t count) except -1 nogil:
         """Apply HNSW's rule to the slots after the vertex's own links, and visit those it keeps."""
         cdef Entry ranked[MOST_LINKS]
@@ -117,18 +111,18 @@ cdef class HidingWalker(Walker):
         cdef uint32_t score
         self.measure_from(vertex)
         for i in range(count):
-            self.ruler.score(slots + i, 1, &score)
+            self.measurer.score(slots + i, 1, &score)
             ranked[i] = <Entry>score << 32 | <Entry>slots[i] << 1 | (i >= n_own)
         qsort(ranked, count, sizeof(Entry), compare_entries)
         for i in range(count):
             # A vertex chooses half of its row. The rest is room for those that choose it.
-            if 2 * kept >= (<Layer>self.layer).width:
+            if 2 * kept >= layer.width:
                 break
             slots[kept] = slot_of(ranked[i])
             if not ranked[i] & 1:
                 kept += 1
             elif not self.has_nearer(slots[kept], slots, kept, score_of(ranked[i])):
-                Walker.visit(self, slots + kept, 1)
+                self.visit(slots + kept, 1)
                 kept += 1
         return 0
 
@@ -138,24 +132,24 @@ cdef class HidingWalker(Walker):
         cdef uint32_t score
         self.measure_from(vertex)
         for i in range(count):
-            self.ruler.score(slots + i, 1, &score)
+            self.measurer.score(slots + i, 1, &score)
             if score < limit:
                 return True
         return False
 
     cdef int measure_from(self, int32_t vertex) except -1 nogil:
-        cdef double* vector = <double*>self.ruler.probes.vector(0)
+        cdef double* vector = <double*>self.measurer.probes.vector(0)
         cdef const void* row = (<DenseSpace>self.space).row(vertex)
         cdef int type_code = (<DenseSpace>self.space).type_code
         cdef Py_ssize_t dim = self.space.dim, i
         if type_code == GP_F64:
             memcpy(vector, row, 8 * dim)
         else:
-            kernels().shift[type_code](row, 1, self.zeros, dim, self.ruler.query)
+            kernels().shift[type_code](row, 1, self.zeros, dim, self.measurer.query)
             for i in range(dim):
-                vector[i] = self.ruler.query[i]
+                vector[i] = self.measurer.query[i]
         self.space.prepare(vector, 0)
-        self.ruler.aim(0)
+        self.measurer.aim(0)
         return 0
 
 

@@ -12,7 +12,7 @@ from .space cimport Probes, Space
 from .threads cimport Task, run_all
 
 cdef enum:
-    BATCH = 64
+    BATCH = 64  # enough distances to repay a call, and to fetch points ahead
 
 
 cdef class Ranking(Task):
@@ -22,21 +22,21 @@ cdef class Ranking(Task):
     cdef int64_t[:, ::1] slots
     cdef double[:, ::1] distances, heaps
 
-    cdef int run(self, Py_ssize_t probe, int thread) except -1 nogil:
+    cdef int run(self, Py_ssize_t query, int thread) except -1 nogil:
         cdef Neighbor* heap = <Neighbor*>&self.heaps[thread, 0]
-        cdef Py_ssize_t k = self.slots.shape[1], start = self.offsets[probe], count, i
+        cdef Py_ssize_t k = self.slots.shape[1], start = self.offsets[query], count, i
         cdef double measured[BATCH]
         cdef Neighbor entry
         fill_heap(heap, k, INFINITY)
-        while start < self.offsets[probe + 1]:
-            count = min(<Py_ssize_t>BATCH, self.offsets[probe + 1] - start)
-            self.space.distances(self.probes, probe, &self.candidates[start], count, measured)
+        while start < self.offsets[query + 1]:
+            count = min(<Py_ssize_t>BATCH, self.offsets[query + 1] - start)
+            self.space.distances(self.probes, query, &self.candidates[start], count, measured)
             for i in range(count):
                 entry = Neighbor(measured[i], self.candidates[start + i])
                 if farther(heap[0], entry) and not holds(heap, k, entry.slot):
                     replace_farthest(heap, k, entry)
             start += count
-        empty_heap(heap, k, &self.slots[probe, 0], &self.distances[probe, 0])
+        empty_heap(heap, k, &self.slots[query, 0], &self.distances[query, 0])
         return 0
 
 
@@ -50,7 +50,7 @@ cdef inline bint holds(const Neighbor* heap, Py_ssize_t k, int64_t slot) noexcep
 
 def nearest_candidates(Space space not None, Probes probes not None, offsets, candidates,
                        Py_ssize_t k, int n_threads):
-    """Return the slots and distances of each probe's k nearest distinct candidates.
+    """Return the slots and distances of each query's k nearest distinct candidates.
 
     Short rows end in -1 at an infinite distance.
     """
@@ -58,7 +58,7 @@ def nearest_candidates(Space space not None, Probes probes not None, offsets, ca
     if k < 1 or len(offsets) != probes.size + 1 or offsets.min() < 0 or (
         offsets.max() > len(candidates)
     ):
-        raise InputError("need k of at least 1, and one row of candidates for each probe")
+        raise InputError("need k of at least 1, and one row of candidates for each query")
     space.check(probes, candidates)
     if hasattr(space, "rank_in_chunks"):
         return space.rank_in_chunks(probes, offsets, candidates, k, n_threads)
@@ -83,7 +83,7 @@ def outsiders(const int64_t[:, :] rows, const int64_t[:, :] slots, const double[
     cdef int64_t[:, ::1] lacking = np.full((count, width), -1, np.int64)
     cdef double[:, ::1] apart = np.full((count, width), np.inf)
     cdef int64_t[::1] table = np.empty(4 << int(rows.shape[1]).bit_length(), np.int64)
-    cdef Py_ssize_t mask = table.shape[0] - 1
+    cdef Py_ssize_t mask = table.shape[0] - 1  # under a quarter full, so few slots collide
     with nogil:
         for row in range(count):
             for at in range(mask + 1):
@@ -100,7 +100,7 @@ def outsiders(const int64_t[:, :] rows, const int64_t[:, :] slots, const double[
 
 cdef inline Py_ssize_t place(const int64_t* table, Py_ssize_t mask, int64_t slot) noexcept nogil:
     """Return where a hash table holds a slot, or else a free place, which holds padding."""
-    cdef Py_ssize_t at = (<uint64_t>slot * 0x9E3779B97F4A7C15ULL >> 32) & mask
+    cdef Py_ssize_t at = (<uint64_t>slot * 0x9E3779B97F4A7C15ULL >> 32) & mask  # Fibonacci hashing
     while table[at] != slot and table[at] != -1:
         at = (at + 1) & mask
     return at

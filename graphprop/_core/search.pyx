@@ -12,27 +12,27 @@ from libc.string cimport memcpy
 
 from .layer cimport Layer
 from .space cimport Probes, Space, address
-from .threads cimport Task, run_all
+from .threads cimport Task, borrow, run_all
 from .walk cimport UNLIMITED, Crew, Walker, hire, score_of, slot_of, to_distance
 
 
 cdef inline uint64_t mix(uint64_t state) noexcept nogil:
-    """One step of SplitMix64."""
+    """One step of SplitMix64, whose constants these are."""
     state += 0x9E3779B97F4A7C15ULL
     state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9ULL
     state = (state ^ (state >> 27)) * 0x94D049BB133111EBULL
     return state ^ (state >> 31)
 
 
-cdef uint64_t fingerprint(Probes probes, Py_ssize_t probe, uint64_t seed) noexcept nogil:
+cdef uint64_t fingerprint(Probes probes, Py_ssize_t query, uint64_t seed) noexcept nogil:
     cdef uint64_t word, total = 0
     cdef double value
     cdef Py_ssize_t i
     for i in range(probes.dim):
-        value = probes.vector(probe)[i] + 0.0
+        value = probes.vector(query)[i] + 0.0  # no negative zero
         memcpy(&word, &value, 8)
         total += (word ^ (word >> 32)) * (2 * i + 0x9E3779B97F4A7C15ULL)
-    return mix(mix(seed) ^ (total if probes.dim else <uint64_t>probes.stored[probe]))
+    return mix(mix(seed) ^ (total if probes.dim else <uint64_t>probes.stored[query]))
 
 
 cdef class Searcher:
@@ -46,19 +46,18 @@ cdef class Searcher:
     cdef readonly int32_t entry
     cdef readonly object live
     cdef const uint8_t* live_flags
-    cdef const size_t[::1] layer_table
+    cdef Py_ssize_t top
     cdef list idle
 
     def __init__(self, Space space not None, layers, int32_t entry, live):
         self.space, self.layers, self.entry, self.idle = space, tuple(layers), entry, []
         self.live = None if live is None else np.ascontiguousarray(live, np.uint8) != 0
-        sizes = {(<Layer?>layer).size for layer in layers}
+        sizes = {(<Layer?>layer).size for layer in self.layers}
         if sizes != {space.size} or not -1 <= entry < space.size or not (
             live is None or self.live.shape == (space.size,)
         ):
             raise InputError("the graph is corrupt: its links do not fit its points")
-        self.live_flags = <const uint8_t*>address(self.live)
-        self.layer_table = np.array([id(layer) for layer in self.layers], np.uintp)
+        self.live_flags, self.top = <const uint8_t*>address(self.live), len(self.layers) - 1
 
     def __reduce__(self):
         return Searcher, (self.space, self.layers, self.entry, self.live)
@@ -71,8 +70,8 @@ cdef class Searcher:
 
         As in hnswlib, the beam holds max(beam, k) live vertices; or, as in faiss, if
         `beam_counts_all`, `beam` vertices of any kind. Random starts derive from `seed` and the
-        probe alone. `make_walker` makes walkers of another kind. `top_up` never
-        leaves a row short. `trails` receives the leaders of each of the first probe's walks.
+        query alone. `make_walker` makes walkers of another kind. `top_up` never
+        leaves a row short. `trails` receives the leaders of each of the first query's walks.
         """
         cdef Search task = Search.__new__(Search)
         cdef Py_ssize_t i
@@ -116,19 +115,19 @@ cdef class Search(Task):
     cdef int64_t* slots
     cdef double* distances
 
-    cdef int run(self, Py_ssize_t probe, int thread) except -1 nogil:
+    cdef int run(self, Py_ssize_t query, int thread) except -1 nogil:
         cdef Py_ssize_t walk
         for walk in range(self.walks):
-            self.walk(<Walker>self.crew.members[thread], probe, walk)
+            self.walk(<Walker>self.crew.members[thread], query, walk)
         return 0
 
-    cdef int walk(self, Walker walker, Py_ssize_t probe, Py_ssize_t walk) except -1 nogil:
-        cdef Py_ssize_t k = self.k, level = self.searcher.layer_table.shape[0] - 1, _
+    cdef int walk(self, Walker walker, Py_ssize_t query, Py_ssize_t walk) except -1 nogil:
+        cdef Py_ssize_t k = self.k, level = self.searcher.top, _
         cdef int32_t start = self.searcher.entry
         cdef uint64_t state = 0
         if start < 0:
-            level, state = 0, fingerprint(self.probes, probe, self.seed) ^ mix(walk)
-        walker.aim(probe)
+            level, state = 0, fingerprint(self.probes, query, self.seed) ^ mix(walk)
+        walker.aim(query)
         while True:
             if level > self.stop_layer:
                 walker.begin(1, NULL, -1)
@@ -142,15 +141,15 @@ cdef class Search(Task):
                     state = mix(state)
                     start = <int32_t>(state % <uint64_t>walker.space.size)
                     walker.visit(&start, 1)
-            walker.walk(<Layer><void*>self.searcher.layer_table[level])
+            walker.walk(<Layer>borrow(self.searcher.layers, level))
             # A stopping layer that has too few live vertices hands on to the next.
             if level == 0 or (level <= self.stop_layer and walker.n_live >= k):
                 break
             start = slot_of(walker.beam[0]) if walker.size else start
             level -= 1
         if self.top_up:
-            walker.top_up(<Layer><void*>self.searcher.layer_table[0], k)
-        cdef Py_ssize_t first = (probe * self.walks + walk) * k
+            walker.top_up(<Layer>borrow(self.searcher.layers, 0), k)
+        cdef Py_ssize_t first = (query * self.walks + walk) * k
         read_beam(walker, k, self.slots + first, self.distances + first)
         return 0
 

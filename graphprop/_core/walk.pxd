@@ -61,6 +61,7 @@ cdef class Walker:
     cdef int score(self, const int32_t* slots, Py_ssize_t count, uint32_t* out) except -1 nogil
     cdef int visit(self, const int32_t* slots, Py_ssize_t count) except -1 nogil
     cdef bint settled(self) noexcept nogil
+    cdef int expand(self, Layer layer, int32_t vertex) except -1 nogil
     cdef int walk(self, Layer layer) except -1 nogil
     cdef int top_up(self, Layer layer, Py_ssize_t wanted) except -1 nogil
 

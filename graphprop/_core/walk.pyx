@@ -136,8 +136,11 @@ cdef class Walker:
                 row = layer.stored_row(slot_of(self.beam[following]))
                 prefetch(row.links)
                 prefetch(row.links + 16)
-            row = layer.row(vertex)
-            self.visit(row.links, row.count)
+            self.expand(layer, vertex)
+
+    cdef int expand(self, Layer layer, int32_t vertex) except -1 nogil:
+        cdef Row row = layer.row(vertex)
+        return self.visit(row.links, row.count)
 
     cdef int top_up(self, Layer layer, Py_ssize_t wanted) except -1 nogil:
         """Where the links lead to fewer than `wanted` live vertices, walk on from other ones."""
