@@ -5,7 +5,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # Libraries are installed without bytecode, so Python must keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 OLDEST := $(abspath build/oldest.txt)
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard graphprop/_core/*.pyx graphprop/_core/*.pxd graphprop/_core/*.h)
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard graphprop/_core/*.pyx graphprop/_core/*.pxd graphprop/_core/kernels/*.h)
 
 .PHONY: demo test test-oldest test-install lint docs fuzz promises clean
 

@@ -46,7 +46,7 @@ extensions = [
         f"graphprop._core.{source.stem}",
         [source.as_posix()],
         include_dirs=[CORE.as_posix()],
-        depends=[(CORE / "kernels.h").as_posix()],
+        depends=[header.as_posix() for header in sorted(CORE.glob("kernels/*.h"))],
         extra_compile_args=FLAGS,
     )
     for source in sorted(CORE.glob("*.pyx"))

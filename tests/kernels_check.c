@@ -1,11 +1,30 @@
-/* Checks the baseline kernels against scalar loops, on processors where Python cannot run. */
-#define GP_DEFINE_KERNELS
-#include "kernels.h"
+/* Checks each level's kernels against scalar loops, also where Python cannot run. */
+#include "kernels/levels.h"
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { DIM = 200, CHUNK = 64, ROWS = GP_TILE };
-static const gp_kernels *kernels = &gp_table_baseline;
+#ifdef WIDE_BYTES /* All that a new level needs: this one has a tile of its own, and 32-bit sums. */
+#define GP_LEVEL wide
+#define GP_TARGET
+DECLARE_VECTORS(WIDE_BYTES);
+enum { AT(sieve_rows) = 12, AT(sieve_vectors) = 1, AT(query_limit) = 127 };
+static int AT(runs_here)(void) { return 1; }
+INLINE vi AT(short_products)(vi a, vi b) { return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16); }
+#include "kernels/portable.h"
+typedef vi AT(sums);
+INLINE vi AT(add_products)(vi sums, vu a, vu b) {
+    return sums + AT(short_products)((vi)(a & 255), (vi)((vs)(b << 8) >> 8)) + AT(short_products)((vi)(a >> 8), (vi)((vs)b >> 8));
+}
+INLINE vi AT(widen)(vi sums) { return sums; }
+INLINE size_t AT(chunk)(size_t dim) { return dim; }
+INLINE float AT(longest_in_lane)(size_t chunk) { return INFINITY; }
+INLINE float AT(fullest_lane)(vf squares) { return 0; }
+#include "kernels/generic.h"
+#define gp_levels ((const gp_kernels *[]){&gp_table_wide})
+#endif
+
+enum { DIM = 200, ROWS = 3 * GP_TILE }; /* neither is a whole number of the widest vectors or tiles */
+static const gp_kernels *kernels;
 static int wrong;
 
 static void expect(double got, double wanted, double tolerance) {
@@ -55,45 +74,39 @@ static void check_within(void) {
 }
 
 static void check_matrix_kernels(void) {
-    static float rows[ROWS][DIM], basis[DIM][GP_PANEL], column[DIM], out[ROWS][GP_PANEL];
-    static uint8_t codes[ROWS][DIM], probes[GP_PANEL][DIM];
+    static float rows[ROWS][DIM], basis[DIM][GP_PANEL], column[DIM], out[ROWS][GP_PANEL], dots[ROWS][GP_PANEL];
+    static uint8_t codes[ROWS][DIM], queries[GP_PANEL][DIM];
     static int8_t panel[2 * DIM * GP_PANEL];
     float terms[ROWS][3] = {{0}}, limits[3][GP_PANEL] = {{0}};
     uint16_t passed[ROWS];
     for (int r = 0; r < ROWS; r++) {
         for (int i = 0; i < DIM; i++) rows[r][i] = rand() % 201 - 100;
-        gp_rounding rounded = kernels->quantize(rows[r], DIM, CHUNK, 127, codes[r]);
+        gp_rounding rounded = kernels->quantize(rows[r], DIM, 0, codes[r]);
         for (int i = 0; i < DIM; i++) wrong += fabs((codes[r][i] - 128) - rows[r][i] / rounded.step) > 0.501;
         terms[r][0] = 1;
     }
     for (int p = 0; p < GP_PANEL; p++) {
         for (int i = 0; i < DIM; i++) column[i] = basis[i][p] = rand() % 201 - 100;
-        kernels->quantize(column, DIM, CHUNK, 63, probes[p]);
-        for (int i = 0; i < DIM; i++) {
-            int start = i / CHUNK * (CHUNK / 4 + 1), group = i / 4 + i / CHUNK + 1;
-            uint16_t sum;
-            int8_t *at = panel + 4 * (start * GP_PANEL + p) + (i & 2);
-            panel[4 * (group * GP_PANEL + p) + i % 4] = probes[p][i] - 128;
-            memcpy(&sum, at, 2), sum -= 128 * (probes[p][i] - 128), memcpy(at, &sum, 2);
-        }
+        kernels->quantize(column, DIM, 1, queries[p]);
         limits[0][p] = 0.5;
     }
+    kernels->pack(queries[0], DIM, panel);
     kernels->project(rows[0], ROWS, DIM, DIM, basis[0], GP_PANEL, out[0], GP_PANEL);
-    kernels->sieve(codes[0], ROWS, DIM, CHUNK, terms[0], panel, limits[0], passed, NULL);
+    kernels->sieve(codes[0], ROWS, DIM, terms[0], panel, limits[0], passed, NULL);
+    kernels->sieve(codes[0], ROWS, DIM, terms[0], panel, limits[0], NULL, dots[0]);
     for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) {
         double product = 0, coded = 0;
         for (int i = 0; i < DIM; i++)
-            product += rows[r][i] * basis[i][p], coded += (codes[r][i] - 128) * (probes[p][i] - 128);
+            product += rows[r][i] * basis[i][p], coded += (codes[r][i] - 128) * (queries[p][i] - 128);
         expect(out[r][p], product, 1e-6);
-        wrong += (passed[r] >> p & 1) != (coded > 0.5);
+        wrong += (passed[r] >> p & 1) != (coded > 0.5) || dots[r][p] != coded;
     }
     uint16_t again[ROWS];
     int32_t leaders[GP_PANEL];
-    kernels->sieve(codes[0], ROWS, DIM, CHUNK, terms[0], panel, limits[0], NULL, out[0]);
-    kernels->compare(out[0], ROWS, terms[0], limits[0], again);
+    kernels->compare(dots[0], ROWS, terms[0], limits[0], again);
     wrong += memcmp(passed, again, sizeof passed) != 0;
-    kernels->leaders(out[0], ROWS, terms[0], limits[0], 1, leaders);
-    for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) wrong += out[r][p] > out[leaders[p]][p];
+    kernels->leaders(dots[0], ROWS, terms[0], limits[0], 1, leaders);
+    for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) wrong += dots[r][p] > dots[leaders[p]][p];
     kernels->overlap(rows[0], ROWS, DIM, DIM, basis[0], GP_PANEL, out[0], GP_PANEL);
     for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) {
         double overlap = 0;
@@ -131,9 +144,9 @@ static void check_code_kernels(void) {
 }
 
 int main(void) {
-    check_code_kernels();
-    check_distances();
-    check_matrix_kernels();
-    check_within();
-    printf("%s: %d wrong\n", GP_BASELINE_NAME, wrong);
+    for (size_t i = 0; i < sizeof gp_levels / sizeof *gp_levels; i++) {
+        if (!(kernels = gp_levels[i])->runs_here()) continue;
+        check_code_kernels(), check_distances(), check_matrix_kernels(), check_within();
+        printf("%s: %d wrong\n", kernels->name, wrong);
+    }
 }

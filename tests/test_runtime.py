@@ -1,7 +1,6 @@
 """Imports, threads, signals and other builds of the core, each in a process of its own."""
 
 import os
-import platform
 import pty
 import shutil
 import signal
@@ -117,14 +116,22 @@ def test_the_core_builds_and_runs_without_openmp(tmp_path):
     assert python(code, cwd=tmp_path) == "False True"
 
 
+def compile_kernels(compiler, *flags):
+    command = [compiler, *flags, "-I", ROOT / "graphprop/_core", ROOT / "tests/kernels_check.c"]
+    return subprocess.run([*command, "-lm"], capture_output=True, text=True)
+
+
 @pytest.mark.skipif(
-    platform.machine() != "x86_64"
-    or not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")),
+    not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")),
     reason="needs Debian's gcc-aarch64-linux-gnu and qemu-user",
 )
 def test_the_neon_kernels_under_emulation(tmp_path):
-    source, program = ROOT / "tests/kernels_check.c", tmp_path / "check"
-    flags = ["-O3", "-static", "-I", ROOT / "graphprop/_core", "-o", program]
-    subprocess.run(["aarch64-linux-gnu-gcc", *flags, source, "-lm"], check=True)
-    done = subprocess.run(["qemu-aarch64", program], capture_output=True, text=True)
-    assert done.stdout == "neon: 0 wrong\n"
+    compile_kernels("aarch64-linux-gnu-gcc", "-O3", "-static", "-o", tmp_path / "check")
+    assert subprocess.check_output(["qemu-aarch64", tmp_path / "check"]) == b"neon: 0 wrong\n"
+
+
+def test_wider_vectors_give_the_same_answers_or_do_not_compile(tmp_path):
+    compile_kernels("cc", "-Og", "-DWIDE_BYTES=64", "-o", tmp_path / "check").check_returncode()
+    assert subprocess.check_output([tmp_path / "check"]) == b"wide: 0 wrong\n"
+    refused = compile_kernels("cc", "-fsyntax-only", "-DWIDE_BYTES=128")
+    assert "a panel must be a whole number of vectors" in refused.stderr

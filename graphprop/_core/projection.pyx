@@ -12,7 +12,7 @@ from .simd cimport GP_F64, GP_INNER_PRODUCT, GP_PANEL, gp_exact_fn, kernels, rou
 from .threads cimport Task, run_all
 
 cdef enum:
-    BLOCK_ROWS = 48
+    BLOCK_ROWS = 48  # eight tiles, which stay in the cache while each panel passes
 
 
 def to_panels(matrix):

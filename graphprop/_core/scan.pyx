@@ -1,4 +1,4 @@
-"""The one exact scan: each probe's k nearest points, within a radius if one is known."""
+"""The one exact scan: each query's k nearest points, within a radius if one is known."""
 
 import numpy as np
 
@@ -9,77 +9,74 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
 from .heap cimport Neighbor, empty_heap, fill_heap, offer
-from .sieve cimport Block, Sieve
+from .sieve cimport MOST_BLOCK_ROWS, Frame, PreparedPoints, QueryBatch, Sieve
 from .simd cimport GP_MOST_LEADERS, GP_PANEL, GP_TILE, round_up
-from .space cimport DenseSpace, Probes, Space, address
+from .space cimport Probes, Space, address, allocate
 from .sparse cimport SparseProbes, SparseSieve, SparseSpace
-from .threads cimport Task, run_all
+from .threads cimport Task, borrow, run_all
 
 cdef enum:
-    PLAIN_BLOCK_ROWS = 256
-    FEW_TARGETS = 4096
-    PANELS_A_SHARE = 32
+    PLAIN_BLOCK_ROWS = 256  # they stay in the cache while each query reads them
+    FEW_TARGETS = 4096  # two of the largest blocks
+    PANELS_A_SHARE = 32  # enough queries to repay preparing the points again for each share
 
 
 cdef class Scan(Task):
     """Feed it the targets in any number of pieces, in increasing order.
 
-    `targets` are sorted slots, or None for all. `radii` may be None too. A stored probe never
-    finds itself. `frame`, for a dense space, is the (centre, scale, basis) of a `Sieve`; without
+    `targets` are sorted slots, or None for all. `radii` may be None too. A stored query never
+    finds itself. `frame`, for a dense space, is the (centre, scale, basis) of a `Frame`; without
     it every distance is computed. A sparse space needs none.
     """
 
     cdef Space space
     cdef Probes probes
-    cdef Sieve sieve
+    cdef tuple sieves, blocks  # a Sieve and PreparedPoints for each thread, if there is a frame
     cdef SparseSieve sparse_sieve
     cdef Py_ssize_t k, block_rows, n_blocks, n_panels, n_shares, n_targets, start, stop
     cdef int n_threads
-    cdef object targets, buffer
+    cdef object targets, buffers
     cdef const int64_t* target_slots
-    cdef Neighbor* heaps
-    cdef int64_t* block_slots
-    cdef int* pairs
+    cdef Neighbor* heaps  # k entries for each thread and query, and k more for merging
 
     def __init__(self, Space space not None, targets, Probes probes not None, Py_ssize_t k, radii,
                  frame, int n_threads):
-        cdef Py_ssize_t probe, n_entries
+        cdef Py_ssize_t query
         cdef int thread
         radii = None if radii is None else np.ascontiguousarray(radii, np.float64)
         if k < 1 or not (radii is None or radii.shape == (probes.size,)):
-            raise InputError("need k of at least 1, and one radius for each probe")
+            raise InputError("need k of at least 1, and one radius for each query")
         cdef const double* radius = <const double*>address(radii)
         self.targets = None if targets is None else np.ascontiguousarray(targets, np.int64)
         self.target_slots = <const int64_t*>address(self.targets)
         self.n_targets = space.size if targets is None else len(targets)
         space.check(probes, None)
-        self.space, self.probes, self.k = space, probes, k
+        self.space, self.probes, self.k, self.buffers = space, probes, k, []
         self.n_threads = max(n_threads, 1) if space.threaded else 1
         self.block_rows = PLAIN_BLOCK_ROWS
         if frame is not None:
             # The more rows the first block has, the better a first radius it gives.
             wanted_rows = self.n_targets if not radius and self.n_targets <= FEW_TARGETS else 0
-            self.sieve = Sieve(<DenseSpace?>space, probes, *frame, wanted_rows, self.n_threads)
-            self.block_rows = self.sieve.block_rows
+            frame = Frame(space, *frame)
+            batch = QueryBatch(frame, probes)
+            self.blocks = tuple([PreparedPoints(frame, wanted_rows) for _ in range(self.n_threads)])
+            self.block_rows = (<PreparedPoints>self.blocks[0]).capacity
+            self.sieves = tuple([Sieve(batch, self.block_rows) for _ in range(self.n_threads)])
         elif isinstance(space, SparseSpace):
             self.sparse_sieve = SparseSieve(space, <SparseProbes?>probes, self.n_threads)
-        # One allocation holds every thread's heaps, slots and pairs, and a heap for merging.
-        n_entries = (self.n_threads * probes.size + 1) * k
-        self.buffer = np.empty(2 * n_entries + self.n_threads * self.block_rows * (1 + GP_PANEL))
-        self.heaps = <Neighbor*>address(self.buffer)
-        self.block_slots = <int64_t*>(self.heaps + n_entries)
-        self.pairs = <int*>(self.block_slots + self.n_threads * self.block_rows)
+        self.heaps = <Neighbor*>allocate(self.buffers,
+                                         (self.n_threads * probes.size + 1) * k * sizeof(Neighbor))
         for thread in range(self.n_threads):
-            for probe in range(probes.size):
-                fill_heap(self.heap(thread, probe), k, radius[probe] if radius else INFINITY)
+            for query in range(probes.size):
+                fill_heap(self.heap(thread, query), k, radius[query] if radius else INFINITY)
                 if frame is not None:
-                    self.tighten(probe, thread, False)
+                    self.tighten(self.sieves[thread], query, thread, False)
 
-    cdef inline Neighbor* heap(self, int thread, Py_ssize_t probe) noexcept nogil:
-        return self.heaps + (thread * self.probes.size + probe) * self.k
+    cdef inline Neighbor* heap(self, int thread, Py_ssize_t query) noexcept nogil:
+        return self.heaps + (thread * self.probes.size + query) * self.k
 
     def feed(self, Py_ssize_t start, Py_ssize_t stop):
-        """Compare every probe with the targets from position `start` up to `stop`."""
+        """Compare every query with the targets from position `start` up to `stop`."""
         if not 0 <= start <= stop <= self.n_targets:
             raise InputError(f"there are only {self.n_targets} targets")
         if self.targets is not None:
@@ -89,10 +86,10 @@ cdef class Scan(Task):
         self.n_panels = round_up(self.probes.size, GP_PANEL) // GP_PANEL
         # Threads split the targets, unless those are too few for a thread's radii to settle.
         self.n_shares = 0
-        if self.sieve is not None and self.n_threads > 1 and stop - start <= FEW_TARGETS:
+        if self.sieves is not None and self.n_threads > 1 and stop - start <= FEW_TARGETS:
             self.n_shares = self.n_panels // PANELS_A_SHARE // self.n_threads * self.n_threads
+        # Waking a thread can take longer than 4e6 terms. A point and a pair each cost 8 more.
         terms = (stop - start) * (self.probes.size + 8.0) * (self.space.dim + 8)
-        # Waking a thread can take longer than a small scan.
         run_all(self, self.n_shares or self.n_blocks, self.n_threads if terms > 4e6 else 1)
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
@@ -106,100 +103,99 @@ cdef class Scan(Task):
 
     cdef int run_block(self, Py_ssize_t block, Py_ssize_t first_panel, Py_ssize_t stop_panel,
                        int thread) except -1 nogil:
-        cdef Py_ssize_t start = self.start + block * self.block_rows, panel, i
+        cdef Py_ssize_t start = self.start + block * self.block_rows, i
         cdef Py_ssize_t count = min(self.block_rows, self.stop - start)
-        cdef int64_t* slots = self.block_slots + thread * self.block_rows
+        cdef int64_t slots[MOST_BLOCK_ROWS]
         for i in range(count):
             slots[i] = self.target_slots[start + i] if self.target_slots else start + i
         if self.sparse_sieve is not None:
             return self.sieve_sparse_block(slots, count, thread)
-        if self.sieve is None:
+        if self.sieves is None:
             return self.measure_block(slots, count, thread)
-        self.sieve.load(&self.sieve.blocks[thread], slots, count)
-        for panel in range(first_panel, stop_panel):
-            if self.heap(thread, panel * GP_PANEL)[0].distance == INFINITY:
-                self.sieve_without_radii(slots, count, panel, thread)
-            else:
-                self.sieve_rows(slots, 0, count, panel, False, thread)
+        (<PreparedPoints>borrow(self.blocks, thread)).load(slots, count)
+        for i in range(first_panel, stop_panel):
+            self.sieve_panel(<Sieve>borrow(self.sieves, thread),
+                             <PreparedPoints>borrow(self.blocks, thread), slots, i, thread)
         return 0
 
     cdef int measure_block(self, const int64_t* slots, Py_ssize_t count,
                            int thread) except -1 nogil:
         cdef double measured[PLAIN_BLOCK_ROWS]
-        cdef Py_ssize_t probe, i
+        cdef Py_ssize_t query, i
         cdef Neighbor* heap
-        for probe in range(self.probes.size):
-            self.space.distances(self.probes, probe, slots, count, measured)
-            heap = self.heap(thread, probe)
+        for query in range(self.probes.size):
+            self.space.distances(self.probes, query, slots, count, measured)
+            heap = self.heap(thread, query)
             for i in range(count):
-                if measured[i] <= heap[0].distance and slots[i] != self.probes.stored[probe]:
+                if measured[i] <= heap[0].distance and slots[i] != self.probes.stored[query]:
                     offer(heap, self.k, Neighbor(measured[i], slots[i]))
         return 0
 
     cdef int sieve_sparse_block(self, const int64_t* slots, Py_ssize_t count,
                                 int thread) except -1 nogil:
         cdef const double* bounds
-        cdef Py_ssize_t probe, i
+        cdef Py_ssize_t query, i
         for i in range(count):
             bounds = self.sparse_sieve.lower_bounds(slots[i], thread)
-            for probe in range(self.probes.size):
-                if not bounds[probe] > self.heap(thread, probe)[0].distance:
-                    self.measure_pair(probe, slots[i], thread)
+            for query in range(self.probes.size):
+                if not bounds[query] > self.heap(thread, query)[0].distance:
+                    self.measure_pair(query, slots[i], thread)
         return 0
 
-    cdef inline int measure_pair(self, Py_ssize_t probe, int64_t slot, int thread) except -1 nogil:
-        """Return whether the point is among the probe's nearest so far."""
+    cdef inline int measure_pair(self, Py_ssize_t query, int64_t slot, int thread) except -1 nogil:
+        """Return whether the point is among the query's nearest so far."""
         cdef Neighbor entry = Neighbor(0, slot)
-        if slot == self.probes.stored[probe]:
+        if slot == self.probes.stored[query]:
             return False
-        self.space.distances(self.probes, probe, &slot, 1, &entry.distance)
-        return offer(self.heap(thread, probe), self.k, entry)
+        self.space.distances(self.probes, query, &slot, 1, &entry.distance)
+        return offer(self.heap(thread, query), self.k, entry)
 
-    cdef int sieve_without_radii(self, const int64_t* slots, Py_ssize_t count, Py_ssize_t panel,
-                                 int thread) except -1 nogil:
-        """Everything passes until there is a radius, so get a good one soon."""
+    cdef int sieve_panel(self, Sieve sieve, PreparedPoints points, const int64_t* slots,
+                         Py_ssize_t panel, int thread) except -1 nogil:
         cdef int32_t leaders[GP_MOST_LEADERS * GP_PANEL]
-        cdef Block* block = &self.sieve.blocks[thread]
-        cdef Py_ssize_t first = panel * GP_PANEL, row = 0, step = GP_TILE, probe, rank
+        cdef Py_ssize_t first = panel * GP_PANEL, count = points.size, row = 0, step, query, rank
         cdef Py_ssize_t wanted = self.k + (self.probes.stored[first] >= 0)
-        if wanted > min(count // GP_TILE, <Py_ssize_t>GP_MOST_LEADERS) or not self.sieve.panels:
+        if self.heap(thread, first)[0].distance != INFINITY:
+            return self.sieve_rows(sieve, points, slots, 0, count, panel, False, thread)
+        # Everything passes until there is a radius, so get one from the block's best candidates,
+        # its leaders. Failing that, take the rows in steps that double.
+        if wanted > min(count // GP_TILE, <Py_ssize_t>GP_MOST_LEADERS) or not sieve.batch.panels:
             while row < count:
-                self.sieve_rows(slots, row, min(step, count - row), panel, False, thread)
+                step = min(max(row, <Py_ssize_t>GP_TILE), count - row)
+                self.sieve_rows(sieve, points, slots, row, step, panel, False, thread)
                 row += step
-                step = row
             return 0
-        self.sieve.leaders(block, count, panel, wanted, leaders)
-        for probe in range(first, min(first + GP_PANEL, self.probes.size)):
+        sieve.leaders(points, panel, wanted, leaders)
+        for query in range(first, min(first + GP_PANEL, self.probes.size)):
             for rank in range(wanted):
-                row = leaders[rank * GP_PANEL + probe - first]
+                row = leaders[rank * GP_PANEL + query - first]
                 if row >= 0:
-                    self.measure_pair(probe, slots[row], thread)
-            self.tighten(probe, thread, True)
-        self.sieve_rows(slots, 0, count, panel, True, thread)
-        for probe in range(first, min(first + GP_PANEL, self.probes.size)):
-            self.tighten(probe, thread, False)
+                    self.measure_pair(query, slots[row], thread)
+            self.tighten(sieve, query, thread, True)
+        self.sieve_rows(sieve, points, slots, 0, count, panel, True, thread)
+        for query in range(first, min(first + GP_PANEL, self.probes.size)):
+            self.tighten(sieve, query, thread, False)
         return 0
 
-    cdef inline void tighten(self, Py_ssize_t probe, int thread, bint led) noexcept nogil:
+    cdef inline void tighten(self, Sieve sieve, Py_ssize_t query, int thread,
+                             bint after_leaders) noexcept nogil:
         """Leaders are measured out of turn, so after them even a tie at zero may win."""
-        self.sieve.set_radius(&self.sieve.blocks[thread], probe,
-                              self.heap(thread, probe)[0].distance + (DBL_MIN if led else 0))
+        sieve.set_radius(query, self.heap(thread, query)[0].distance + DBL_MIN * after_leaders)
 
-    cdef int sieve_rows(self, const int64_t* slots, Py_ssize_t first, Py_ssize_t count,
-                        Py_ssize_t panel, bint led, int thread) except -1 nogil:
-        cdef Block* block = &self.sieve.blocks[thread]
-        cdef int* pairs = self.pairs + thread * self.block_rows * GP_PANEL
-        cdef Py_ssize_t i, row, probe
-        for i in range(self.sieve.survivors(block, first, count, panel, led, pairs)):
-            row, probe = pairs[i] // GP_PANEL, panel * GP_PANEL + pairs[i] % GP_PANEL
-            if self.sieve.may_be_within(block, row, probe):
-                if self.measure_pair(probe, slots[row], thread):
-                    self.tighten(probe, thread, led)
+    cdef int sieve_rows(self, Sieve sieve, PreparedPoints points, const int64_t* slots,
+                        Py_ssize_t first, Py_ssize_t count, Py_ssize_t panel, bint after_leaders,
+                        int thread) except -1 nogil:
+        cdef Py_ssize_t i, row, query
+        for i in range(sieve.survivors(points, first, count, panel, after_leaders)):
+            row, query = sieve.pairs[i] // GP_PANEL, panel * GP_PANEL + sieve.pairs[i] % GP_PANEL
+            if sieve.may_be_within(points, row, query):
+                if self.measure_pair(query, slots[row], thread):
+                    self.tighten(sieve, query, thread, after_leaders)
         return 0
 
     def nearest(self):
         """Return the slots and distances found so far, nearest first, padded with -1 and inf."""
-        cdef Py_ssize_t probe, i, k = self.k
+        cdef Py_ssize_t query, i, k = self.k
         slots = np.empty((self.probes.size, k), np.int64)
         distances = np.empty((self.probes.size, k))
         cdef int64_t* slot = <int64_t*>address(slots)
@@ -207,11 +203,11 @@ cdef class Scan(Task):
         cdef Neighbor* merged = self.heap(self.n_threads, 0)
         cdef int thread
         with nogil:
-            for probe in range(self.probes.size):
+            for query in range(self.probes.size):
                 for i in range(k):
-                    merged[i] = self.heap(0, probe)[i]
+                    merged[i] = self.heap(0, query)[i]
                 for thread in range(1, self.n_threads):
                     for i in range(k):
-                        offer(merged, k, self.heap(thread, probe)[i])
-                empty_heap(merged, k, slot + probe * k, distance + probe * k)
+                        offer(merged, k, self.heap(thread, query)[i])
+                empty_heap(merged, k, slot + query * k, distance + query * k)
         return slots, distances

@@ -1,11 +1,11 @@
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
-cdef extern from "kernels.h" nogil:
+cdef extern from "kernels/table.h" nogil:
     enum:
         GP_EUCLIDEAN, GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN
         GP_F32, GP_F64, GP_F16, GP_U8, GP_I8
-        GP_TILE, GP_PANEL, GP_MOST_LEADERS
+        GP_TILE, GP_PANEL, GP_MOST_LEADERS, GP_MOST_CODED_DIM
 
     ctypedef struct gp_rounding:
         float step, squared_norm, error
@@ -25,15 +25,18 @@ cdef extern from "kernels.h" nogil:
                                    size_t out_stride) noexcept nogil
 
     ctypedef struct gp_kernels:
+        const char* name
+        bint runs_here() noexcept nogil
         gp_exact_fn exact[4][5]
         gp_measure_fn measure[4][5]
         gp_fast_fn fast[4][5]
         gp_shift_fn shift[5]
         gp_project_fn project, project_shorts, overlap
         void to_shorts(const float* row, size_t dim, float gain, int16_t* out) noexcept nogil
-        gp_rounding quantize(const float* row, size_t dim, size_t chunk, float limit,
-                             uint8_t* codes) noexcept nogil
-        void sieve(const uint8_t* codes, size_t count, size_t dim, size_t chunk, const float* terms,
+        gp_rounding quantize(const float* row, size_t dim, bint query, uint8_t* out) noexcept nogil
+        size_t panel_bytes(size_t dim) noexcept nogil
+        void pack(const uint8_t* codes, size_t dim, int8_t* panel) noexcept nogil
+        void sieve(const uint8_t* codes, size_t count, size_t dim, const float* terms,
                    const int8_t* panel, const float* limits, uint16_t* passed,
                    float* products) noexcept nogil
         void compare(const float* products, size_t count, const float* terms, const float* limits,
@@ -55,7 +58,7 @@ cdef const gp_kernels* kernels() noexcept nogil
 
 cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t line
-    for line in range((size + 63) >> 6):
+    for line in range((size + 63) >> 6):  # a cache line has 64 bytes
         prefetch(<const char*>start + 64 * line)
 
 

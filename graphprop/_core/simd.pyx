@@ -1,4 +1,3 @@
-# distutils: define_macros=GP_DEFINE_KERNELS=1
 """Chooses the kernels' instruction set at run time."""
 
 import os
@@ -6,13 +5,15 @@ import os
 from graphprop.errors import InputError
 
 
-cdef extern from "kernels.h":
-    const gp_kernels gp_table_baseline
-    const gp_kernels* gp_wide_kernels()
-    const char* GP_BASELINE_NAME
+cdef extern from "kernels/levels.h":
+    const gp_kernels** gp_levels
+    enum: GP_LEVELS "(sizeof gp_levels / sizeof *gp_levels)"
 
 
 cdef const gp_kernels* current
+cdef dict runnable = {
+    gp_levels[i].name.decode(): i for i in range(GP_LEVELS) if gp_levels[i].runs_here()
+}
 
 
 cdef const gp_kernels* kernels() noexcept nogil:
@@ -21,12 +22,12 @@ cdef const gp_kernels* kernels() noexcept nogil:
 
 def levels():
     """Return the levels that this processor runs, fastest last."""
-    return (GP_BASELINE_NAME.decode(),) + (("avx2",) if gp_wide_kernels() else ())
+    return tuple(runnable)
 
 
 def level():
     """Return the level in use."""
-    return levels()[0 if current == &gp_table_baseline else 1]
+    return current.name.decode()
 
 
 def set_level(name):
@@ -34,7 +35,7 @@ def set_level(name):
     global current
     if name not in levels():
         raise InputError(f"SIMD level {name!r} does not run here; choose from {levels()}")
-    current = &gp_table_baseline if name == levels()[0] else gp_wide_kernels()
+    current = gp_levels[runnable[name]]
 
 
-set_level(os.environ.get("GRAPHPROP_SIMD") or max(levels(), key=levels().index))
+set_level(os.environ.get("GRAPHPROP_SIMD") or max(runnable, key=runnable.get))

@@ -9,7 +9,7 @@ from libc.math cimport isfinite, sqrt
 
 from .simd cimport GP_COSINE, GP_F64, GP_INNER_PRODUCT, gp_rows, kernels
 
-# Both in the order of the enums in kernels.h.
+# Both in the order of the enums in kernels/table.h.
 METRICS = ("euclidean", "cosine", "inner_product", "manhattan")
 DTYPES = tuple(map(np.dtype, ("float32", "float64", "float16", "uint8", "int8")))
 

@@ -1,0 +1,51 @@
+/* What the Cython modules see of the SIMD kernels: one table of functions for each level. */
+#pragma once
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { GP_EUCLIDEAN, GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN, GP_METRICS };
+enum { GP_F32, GP_F64, GP_F16, GP_U8, GP_I8, GP_TYPES };
+enum {
+    GP_TILE = 6, GP_PANEL = 16, /* rows and columns of a product: 12 of AVX2's 16 registers */
+    GP_GRAIN = 32,              /* padded rows are a multiple of this many bytes; codes are saved so */
+    GP_MOST_LEADERS = 64,       /* bounds the stack, and the sort by insertion */
+    GP_MOST_CODED_DIM = 65536,  /* keeps a dot product of bytes within 32 bits */
+};
+
+/* A row is about step * code; error is the length of what rounding changed. */
+typedef struct { float step, squared_norm, error; } gp_rounding;
+
+/* Euclidean distances come back squared. Cosine expects a query of unit length. */
+typedef double (*gp_exact_fn)(const double *query, const void *row, size_t dim);
+/* Slot i's row starts at data + stride * (row_of ? row_of[i] : i). */
+typedef struct { const char *data; const int64_t *row_of; ptrdiff_t stride; } gp_rows;
+typedef int (*gp_measure_fn)(const double *query, const gp_rows *rows, const int64_t *slots,
+                             size_t count, size_t dim, double *out);
+typedef float (*gp_fast_fn)(const float *query, const void *row, size_t dim);
+typedef float (*gp_shift_fn)(const void *row, double gain, const void *centre, size_t dim,
+                             float *out);
+typedef void (*gp_project_fn)(const void *rows, size_t count, size_t stride, size_t dim,
+                              const void *basis, size_t columns, float *out, size_t out_stride);
+
+typedef struct {
+    const char *name;
+    int (*runs_here)(void);
+    gp_exact_fn exact[GP_METRICS][GP_TYPES];
+    gp_measure_fn measure[GP_METRICS][GP_TYPES];
+    gp_fast_fn fast[GP_METRICS][GP_TYPES];
+    gp_shift_fn shift[GP_TYPES];
+    gp_project_fn project, project_shorts, overlap;
+    void (*to_shorts)(const float *, size_t, float, int16_t *);
+    gp_rounding (*quantize)(const float *, size_t, int, uint8_t *);
+    size_t (*panel_bytes)(size_t);
+    void (*pack)(const uint8_t *, size_t, int8_t *);
+    void (*sieve)(const uint8_t *, size_t, size_t, const float *, const int8_t *, const float *,
+                  uint16_t *, float *);
+    void (*compare)(const float *, size_t, const float *, const float *, uint16_t *);
+    void (*leaders)(const float *, size_t, const float *, const float *, size_t, int32_t *);
+    uint64_t (*within)(const double *, const double *, size_t, size_t, double, int);
+    float (*to_bytes)(const float *, size_t, int8_t *);
+    void (*code_distances)(const int8_t *, const int8_t *, size_t, const int32_t *, size_t, uint32_t *);
+} gp_kernels;
