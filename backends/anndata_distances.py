@@ -33,15 +33,30 @@ class EdgeSample:
 
         That is `expected` if it fits, and `only` allows no other.
         """
-        if not len(self.stored):
+        errors = self._errors(measure)
+        if not len(errors):
             return min(expected, self.starts.shape[1])
         # The median, since wrong neighbours may come with wrong distances, and are to be counted.
-        errors = np.median(np.abs(self._by_count(measure) / self.stored - 1), axis=0)
-        errors = np.nan_to_num(errors, nan=np.inf)
+        errors = np.nan_to_num(np.median(errors, axis=0), nan=np.inf)
         best = expected if only else len(errors) - int(errors[::-1].argmin())
         if expected <= len(errors) and errors[expected - 1] <= ROUNDING:
             best = expected
         return best if errors[best - 1] <= TOLERANCE else None
+
+    def _errors(self, measure: str) -> Array:
+        """Return the relative errors by count, less the edges whose length is mere rounding.
+
+        Libraries take distances from dot products, so that copies are seldom exactly 0 apart.
+        """
+        lengths = self._by_count(measure)
+        if measure == "cosine":
+            noise = slack = ROUNDING
+        else:
+            squared = ROUNDING * np.sum(self.starts**2, axis=1)
+            noise, slack = squared if measure == "sqeuclidean" else np.sqrt(squared), 0
+        telling = ~((lengths[:, -1] <= slack) & (self.stored[:, 0] <= noise))
+        errors: Array = (np.abs(lengths - self.stored) - slack).clip(min=0) / self.stored
+        return errors[telling]
 
     def _by_count(self, measure: str) -> Array:
         """Return each edge's length on the first 1, 2, ... columns."""

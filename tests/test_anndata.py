@@ -153,3 +153,15 @@ def test_a_key_still_picks_a_plain_array_from_a_store(tmp_path):
     data.obsm["ids"] = data.obsp["distances"].indices.reshape(200, 7)[:, :4]
     data.write_zarr(tmp_path / "a.zarr")
     assert recall(tmp_path / "a.zarr", points=PCA, key="obsm/ids")[:2] == (1, 4)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_rounded_distances_between_copies_do_not_hide_the_points(metric):
+    space = PCA[np.arange(200) // 7].astype(np.float64)  # six of a cell's 7 neighbours are copies
+    data = cells(space[:, :12], metric=metric, n_pcs=12)
+    data.obsm["X_pca"], stored = space, data.obsp["distances"].data
+    stored[stored < 1e-6] = 1e-7
+    assert recall(data) == (1, 7, metric)
+    data.obsm["X_pca"] = np.roll(space, 1, axis=1)
+    with pytest.raises(ValueError, match="stored distances"):
+        recall(data)
