@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from promise_data import Data, Judge, draw_data, pick
 
 import graphprop as gp
 from libraries import library
+from promise_data import Data, Judge, draw_data, pick
 from reference import METRICS, distances, hnswlib_index
 
 SPACES = {"euclidean": "l2", "cosine": "cosine", "inner_product": "ip"}
@@ -298,6 +298,10 @@ def faiss_index(rng, folder, kinds=("Flat", "HNSW", "HNSW", "IVF", "IVF", "PQ"))
     source = Source(f"faiss {factory}", data, _draw_k(rng, n), index, ids, state)
     source.options, source.search = _options(data, ids), _faiss_search
     source.links = _faiss_links if kind == "HNSW" else None
+    if rng.random() < 0.25:
+        source.name, source.loaded, source.object = f"saved {source.name}", index, folder / "index"
+        faiss.write_index(index, str(source.object))
+        source.state = source.object.read_bytes
     return source
 
 
@@ -367,9 +371,19 @@ GRAPHS = [id_array, id_array, sparse_matrix, network, cells]
 INDEXES = [hnswlib, hnswlib, faiss_index, faiss_index, usearch, nmslib, search_callable]
 
 
+def _holds_its_points(source):
+    """Cosine indexes hold normalised vectors, and quantisers rounded ones."""
+    data, rounds = source.data, any(name in source.name for name in ("callable", "PQ", "SQ"))
+    return data.points.dtype == np.float32 and data.metric != "cosine" and not rounds
+
+
 def draw_source(rng, folder, makers, filters=True):
     maker = pick(rng, makers)
     source = maker(rng, folder)
+    if source.rows is not None:  # a k that no row has is refused
+        source.k = int(np.clip((source.rows >= 0).sum(axis=1).max(), 1, source.k))
+    elif _holds_its_points(source) and rng.random() < 0.5:
+        del source.options["points"], source.options["ids"]
     takes_filter = maker not in (usearch, nmslib) and "PQ" not in source.name
     if filters and takes_filter and rng.random() < 0.3:
         source.allowed = rng.random(len(source.ids)) < pick(rng, [0.2, 0.8])

@@ -11,19 +11,21 @@ import zlib
 from collections import Counter
 
 import numpy as np
-import promise_sources as sources
 import pytest
 import scipy.sparse
-from promise_data import POOL, Judge, draw_data, pick
-from promise_sources import GRAPHS, INDEXES, draw_source
+from planning import prefer_walks
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 from scipy.stats import binom
 
 import graphprop as gp
+import promise_sources as sources
 from graphprop.audit.readers import NeedsQueriesError
 from libraries import library
+from promise_data import POOL, Judge, draw_data, pick
+from promise_sources import GRAPHS, INDEXES, draw_source
+from reference import distances
 
-CASES = int(os.environ.get("GRAPHPROP_PROMISE_CASES", 420))
+CASES = int(os.environ.get("GRAPHPROP_PROMISE_CASES", 600))
 ONLY = os.environ.get("GRAPHPROP_PROMISE_CASE")
 #: How often each promise that rests on a sample may fail.
 RISKS = {
@@ -104,6 +106,14 @@ def given_queries(case, source, counts=(5, 60, 500)):
     return drawn, source.data.queries[drawn]
 
 
+def are_new(queries, data):
+    """Which queries are no stored row, even one that was rounded to bfloat16."""
+    if data.metric == "cosine":
+        return distances(queries, data.points, "cosine").min(axis=1) > 2.0**-14
+    lengths = np.linalg.norm(queries.astype(float), axis=1)
+    return distances(queries, data.points).min(axis=1) > 2.0**-7 * lengths
+
+
 def knn_check(case):
     source = case.source(GRAPHS + INDEXES)
     queries = given_queries(case, source)[1] if source.search and case.pick(0, 1) else None
@@ -114,9 +124,10 @@ def knn_check(case):
     assert bool(result) == (result.accepted is True)
     assert (result.accepted is False) == (witness is not None)
     assert budget is None or result.cost.queries <= budget
-    if queries is not None and len(queries) < np.log(100) / epsilon:
+    needed = np.log(100) / epsilon
+    if queries is not None and len(queries) < needed:
         assert not result
-    elif budget is None:
+    elif budget is None and (queries is None or are_new(queries, source.data).sum() >= needed):
         assert result.accepted is not None
         if truth.high <= 1 - epsilon:
             case.expect("a far graph is rejected", not result, result)
@@ -277,7 +288,8 @@ def diagnosis(case):
     )
     result = case.run(gp.diagnose, source.k, queries=queries)
     truth = Truth(source, None if result.recall.kind == "graph" else source.data.queries)
-    check_recall(case, result.recall, truth, drawn)
+    check_recall(case, result.recall, truth, None if truth.stored else drawn)
+    assert result.undecided or not (source.search and truth.stored)
     causes, present = [finding.cause for finding in result.findings], ~source.deleted
     assert (causes[:1] == ["filter_leak"]) == bool(result.recall.leaked)
     if source.options.get("metric") != "precomputed":
@@ -300,7 +312,7 @@ def diagnosis(case):
 
 def graph_repair(case):
     source, target = case.source(GRAPHS, filters=False), case.pick(0.8, 0.99, 0.99, 1)
-    has_default = source.rows.shape[1] < len(source.rows)  # its width is a valid k
+    has_default = source.k > 1 and source.rows.shape[1] < len(source.rows)  # neither 0 nor n
     k = case.pick(source.k, source.k, None if has_default else source.k)
     result = case.run(gp.repair, k, target=target)
     repaired, k, judge = result.repaired, result.after.k, Judge(source.data)
@@ -388,6 +400,10 @@ def classifier(case):
     check_votes(case, model.fit(data.points, data.labels), data)
 
 
+def classifier_by_walking(case):
+    case.pick(classifier, classifier_from_graph)(case)
+
+
 def classifier_from_graph(case):
     source = case.source(
         [sources.sparse_matrix, sources.network, sources.hnswlib, sources.faiss_hnsw]
@@ -414,6 +430,7 @@ CALLS = [
     exact_neighbors,
     classifier,
     classifier_from_graph,
+    classifier_by_walking,
 ]
 
 
@@ -432,6 +449,8 @@ def one_faiss_thread():
 def test_promises(call, tmp_path, request):
     if call is graph_repair_by_walking:
         request.getfixturevalue("always_walk")
+    if call is classifier_by_walking:
+        prefer_walks(request.getfixturevalue("monkeypatch"), above=20)
     numbers = [int(ONLY)] if ONLY else range(-(-CASES // len(CALLS)))
     tally, broken, refused = {}, [], 0
     for number in numbers:
