@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from functools import cached_property, reduce
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
@@ -14,7 +14,6 @@ from graphprop.adapter import (
     Array,
     IdMap,
     InputError,
-    InvertedLists,
     Layers,
     Mask,
     Metric,
@@ -61,9 +60,10 @@ class FaissAdapter(Adapter):
             raise InputError("the faiss index is empty")
         self.ids = _distinct_ids(faiss_parts.labels(index))
         self._batch, self._state = self.ids.size, self._current_state()
-        self.treats_stored_as_new = self._has_plain_lists() or not any(
-            is_a(core, *faiss_parts.GRAPH_CORES, "IndexIVF") for core in self._cores
+        self.treats_stored_as_new = not any(
+            is_a(core, *faiss_parts.GRAPH_CORES) for core in self._cores
         )
+        self.n_lists = sum(core.nlist for core in self._cores if is_a(core, "IndexIVF"))
         self.replayable = all(map(faiss_links.searches_plainly, self._cores)) and not any(
             is_a(part, "IndexRefine") for part in self._parts
         )
@@ -71,15 +71,6 @@ class FaissAdapter(Adapter):
         self.tunable, self.settings = faiss_search.tunable(index), self.current_settings()
         if isinstance(source, Path):
             self.layers()  # refuses bad links before faiss follows them
-
-    def _has_plain_lists(self) -> bool:
-        """Tell whether it has one set of inverted lists, each with a centroid of its own."""
-        core, *others = self._cores
-        if others or any(is_a(part, "IndexIVFIndependentQuantizer") for part in self._parts):
-            return False
-        return is_a(core, "IndexIVF") and is_a(
-            faiss_parts.downcast(core.quantizer), "IndexFlat", "IndexHNSWFlat", "IndexNSGFlat"
-        )
 
     def _read_metric(self) -> None:
         """Work out what the transforms make of the innermost metric and of the stored vectors."""
@@ -157,25 +148,6 @@ class FaissAdapter(Adapter):
     @cached_property
     def _layers(self) -> Layers | None:
         return faiss_links.layers(self._cores[0]) if len(self._cores) == 1 else None
-
-    def lists(self) -> InvertedLists | None:
-        return self._lists
-
-    @cached_property
-    def _lists(self) -> InvertedLists | None:
-        if not self._has_plain_lists():
-            return None
-        core = self._cores[0]
-        steps = [step for part in self._parts for step in faiss_parts.transforms(part)]
-        return InvertedLists(
-            faiss_parts.vectors(faiss_parts.downcast(core.quantizer)),
-            faiss_lists.list_of_slots(core),
-            "nprobe",
-            by_inner_product=core.quantizer.metric_type == library().METRIC_INNER_PRODUCT,
-            transform=lambda rows: reduce(
-                lambda so_far, step: step.apply(so_far), steps, np.ascontiguousarray(rows, "f4")
-            ),
-        )
 
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int

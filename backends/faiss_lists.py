@@ -38,13 +38,6 @@ def ids(index: Any) -> Array:
     return listed
 
 
-def list_of_slots(index: Any) -> Array:
-    numbers = np.repeat(*np.array(list(_sizes(index))).T)
-    if is_a(index, "IndexIVFFlatDedup"):
-        return np.append(numbers, numbers[_copies(index, _listed_ids(index))[1]])
-    return numbers
-
-
 def vectors(index: Any) -> Array:
     """Return the vector of each slot."""
     faiss, listed = library(), _listed_ids(index)

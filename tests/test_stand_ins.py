@@ -110,7 +110,7 @@ def test_a_refiner_gets_no_more_candidates_than_a_new_query_would():
     assert assert_never_flatters(graph, 1, truth).value == pytest.approx(truth, abs=0.06)
 
 
-@pytest.mark.parametrize("factory", ["IMI2x3,Flat", "HNSW8,RFlat"])
+@pytest.mark.parametrize("factory", ["IMI2x5,Flat", "HNSW8,RFlat"])
 def test_other_kinds_of_index_ask_for_queries(factory):
     with pytest.raises(ValueError, match="needs `queries`"):
         gp.query_recall(index_of(factory, POINTS))

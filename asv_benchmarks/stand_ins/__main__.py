@@ -1,5 +1,6 @@
 """Fits the corrections of stand-in queries, and tests them on regimes that played no part in it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,8 +10,8 @@ import numpy as np
 from tabulate import tabulate
 
 import graphprop as gp
-from graphprop.audit.readers import NeedsQueriesError, query_reader
 from graphprop.audit.scores import Scored
+from graphprop.audit.stand_ins import NeedsQueriesError, StandIns
 
 from .cells import Cell, cells
 from .regimes import FITTING_DATA, FITTING_INDEXES, TESTING_DATA, TESTING_INDEXES, Regime, regimes
@@ -22,11 +23,11 @@ LEAST_SLACK = 0.02
 GATE = 0.02
 
 
-def each_cell(chosen: Iterable[Regime]) -> Iterator[tuple[Regime, Cell, int]]:
+def each_cell(chosen: Iterable[Regime], indexes: str = "") -> Iterator[tuple[Regime, Cell, int]]:
     """Yield each cell with a seed of its own. A data set that is not at hand is skipped."""
     for number, regime in enumerate(chosen):
         try:
-            for place, cell in enumerate(cells(regime)):
+            for place, cell in enumerate(cells(regime) if re.search(indexes, regime.index) else ()):
                 yield regime, cell, 100 * number + place
         except NotImplementedError as error:
             click.echo(f"Skipped {regime.name}: {error}", err=True)
@@ -38,25 +39,24 @@ def study() -> None:
 
 
 @study.command()
-def fit() -> None:
+@click.option("--indexes", default="", help="Only indexes that match this regular expression.")
+def fit(indexes: str) -> None:
     """Print each method's correction, as the fitting regimes have it."""
     figures = defaultdict(list)
-    for regime, cell, seed in each_cell(regimes(FITTING_DATA, FITTING_INDEXES, 7)):
+    for regime, cell, seed in each_cell(regimes(FITTING_DATA, FITTING_INDEXES, 7), indexes):
         rng = np.random.default_rng(seed)
         try:
-            reader = query_reader(cell.graph, cell.k, None, rng, 1)
+            reader = StandIns(cell.graph, cell.k, rng, 1)
         except NeedsQueriesError:
             continue
         sample = rng.choice(reader.size, FITTING_SAMPLES, replace=False)
         scored = Scored.join([reader.score(sample[batch]) for batch in reader.batches(len(sample))])
-        weights, slack, recalls, slack_with_twins = scored.details.T
-        if "copies" in regime.data:  # its queries have no twins, and those of the others do
-            recalls = scored.recalls
-        else:
-            weights, slack = np.ones(len(sample)), slack_with_twins
-        mean, gap = (np.average(one, weights=weights) for one in (recalls, slack))
-        error = np.hypot(cell.error, np.linalg.norm(weights * (recalls - mean)) / weights.sum())
-        figures[reader.description()["method"]].append((cell.truth - mean, gap, 1 - mean, error))
+        # The queries of the data with copies have no twins, and those of the other data do.
+        side = reader.sides(scored)["copies" not in regime.data]
+        error = np.hypot(cell.error, side.spread * side.recalls.std() / len(sample) ** 0.5)
+        figures[reader.method.name].append(
+            (cell.truth - side.mean, side.slack, 1 - side.mean, error)
+        )
     rows = [
         {"method": name, **_correction(*np.transpose(found))} for name, found in figures.items()
     ]

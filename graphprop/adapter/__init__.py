@@ -14,7 +14,6 @@ from .edges import matrix_with_edges
 from .files import first_bytes, require_intact
 from .ids import IdMap, latest_slots
 from .layers import Layers, checked_layer
-from .lists import InvertedLists
 
 __all__ = [
     "Adapter",
@@ -24,7 +23,6 @@ __all__ = [
     "Floats",
     "IdMap",
     "InputError",
-    "InvertedLists",
     "Layer",
     "Layers",
     "Mask",

@@ -17,7 +17,6 @@ from ..errors import InputError
 from .edges import table_with_edges
 from .ids import IdMap
 from .layers import Layers, layer_of
-from .lists import InvertedLists
 
 
 def comes_from(source: object, library: str) -> bool:
@@ -111,6 +110,8 @@ class Adapter:
     records_metric: bool = True
     #: True if a stored point is searched as a new one would be, as in an index without links.
     treats_stored_as_new: bool = False
+    #: How many inverted lists it has. Their centroids fit stored points better than new ones.
+    n_lists: int = 0
     #: False if a flag or a wrapper makes `search` differ from the HNSW search of its `layers`.
     replayable: bool = True
 
@@ -161,10 +162,6 @@ class Adapter:
         if self.oracle is None:
             return None
         return Layers((layer_of(self.oracle),))
-
-    def lists(self) -> InvertedLists | None:
-        """Return the inverted lists, if it has any. Stored points flatter them unless it does."""
-        return None
 
     def adjacent(self) -> Callable[[int], Iterable[int]] | None:
         """Return a function that lists a slot's neighbours in both directions, if that is cheap."""

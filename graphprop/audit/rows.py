@@ -36,8 +36,6 @@ class Rows:
     distances: Floats
     #: For each search, how many of its results the filter forbids.
     leaked: Slots | None = None
-    #: What the searches returned, if `slots` leaves some of it out.
-    returned: Slots | None = None
 
 
 def without_self(found: Slots, own: Slots, k: int) -> Slots:
@@ -166,7 +164,7 @@ class Reader:
         return Scored(
             ids=ids,
             recalls=recalls,
-            found=rows.slots if rows.returned is None else rows.returned,
+            found=rows.slots,
             leaked=0 * misses if rows.leaked is None else rows.leaked,
             wrong_distance=rows.distances[:, ::-1].sum(axis=1, where=replaced),
             true_distance=np.where(signed, np.nan, missed_distances).sum(axis=1, where=replaced),

@@ -1,7 +1,8 @@
 """Ways to search an index for a stored point as if that point, and its twins, were not in it."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -16,6 +17,10 @@ from ..rows import Reader, Rows
 
 # Near ties rank differently in the library's arithmetic, but another search differs far more.
 MOST_REPLAY_DIFFERENCE = 0.1
+# Trained codes flatter their points about as much as this many inverted lists do.
+CODEBOOK_AS_LISTS = 16
+# The study has no index with smaller lists. faiss itself warns below 39.
+FEWEST_POINTS_A_LIST = 6
 
 #: Gives the recall of some of a batch's rows, picked by their positions in it.
 Recalls = Callable[[Rows, Slots], Floats]
@@ -36,7 +41,7 @@ class NeedsQueriesError(InputError):
 class Correction:
     """From stand-ins' recall to new queries'. `make stand-ins` fits each and then tests it.
 
-    The first three are multiples of the slack: the difference between a method's two searches.
+    The first three are multiples of the method's `slack`, which is the scale of its bias.
     """
 
     #: What new queries get more, at the least, as a rule, and at the most.
@@ -54,7 +59,11 @@ class Method:
     def search(
         self, reader: Reader, probes: Probes, twins: Slots, recalls: Recalls
     ) -> tuple[Rows, Floats]:
-        """Return what each probe gets when it and its `twins` are absent, and the slack."""
+        """Return what each probe gets when it and its `twins` are absent, and what bridges gain."""
+        raise NotImplementedError
+
+    def slack(self, recall: float, bridged: float, distinct: float) -> float:
+        """`bridged` is the mean gain from bridges, and `distinct` the number of groups of twins."""
         raise NotImplementedError
 
 
@@ -63,7 +72,7 @@ def method_for(graph: Graph) -> Method:
         raise NeedsQueriesError(
             f"this {graph.backend} graph lists its own points' neighbours; see graph_recall"
         )
-    return LeaveOut() if graph.adapter.treats_stored_as_new else Replay(graph)
+    return LeaveOut(graph) if graph.adapter.treats_stored_as_new else Replay(graph)
 
 
 class Replay(Method):
@@ -73,7 +82,7 @@ class Replay(Method):
     """
 
     name = "replay"
-    correction = Correction(least=-0.1, usual=0.25, most=0.7, of_misses=0.02)
+    correction = Correction(least=-0.11, usual=0.2, most=0.94, of_misses=0.04)
 
     def __init__(self, graph: Graph) -> None:
         layers, space = graph.layers, graph.stored_space
@@ -103,14 +112,17 @@ class Replay(Method):
     def search(
         self, reader: Reader, probes: Probes, twins: Slots, recalls: Recalls
     ) -> tuple[Rows, Floats]:
-        rows, slack = self._rows(reader, probes, twins, bridges=False), np.zeros(len(probes))
+        rows, gains = self._rows(reader, probes, twins, bridges=False), np.zeros(len(probes))
         unbridged = recalls(rows, np.arange(len(probes)))
         # Bridging is slow, and cannot better a flawless row.
         if len(flawed := np.flatnonzero(unbridged < 1)):
             bridged = self._rows(reader, probes[flawed], twins[flawed], bridges=True)
             rows.slots[flawed], rows.distances[flawed] = bridged.slots, bridged.distances
-            slack[flawed] = recalls(bridged, flawed) - unbridged[flawed]
-        return rows, slack
+            gains[flawed] = recalls(bridged, flawed) - unbridged[flawed]
+        return rows, gains
+
+    def slack(self, recall: float, bridged: float, distinct: float) -> float:
+        return max(bridged, 0)
 
     def _rows(self, reader: Reader, probes: Probes, twins: Slots | None, bridges: bool) -> Rows:
         """Without `twins`, not even the probes are hidden."""
@@ -137,51 +149,38 @@ class Replay(Method):
 class LeaveOut(Method):
     """Searches an index without links, and drops the hidden points from what it returns.
 
-    In inverted lists, a point has drawn its list's centroid towards itself. If the list would not
-    be probed without that pull, its members are lost. The slack is that loss, which new queries
-    are spared if the centroids were trained on other points.
+    Training drew each point into one list with its neighbours, and no search can undo that. The
+    odds of a hit are inflated by about 1 / sqrt(points a centroid), which gives the slack.
     """
 
     name = "leave-one-out"
-    correction = Correction(least=-0.3, usual=0.0, most=1.0, of_misses=0.05)
+    correction = Correction(least=-2.0, usual=-1.0, most=0.5, of_misses=0.05)
+
+    def __init__(self, graph: Graph) -> None:
+        self.centroids = graph.adapter.n_lists + CODEBOOK_AS_LISTS * graph.adapter.lossy
+        if graph.adapter.n_lists * FEWEST_POINTS_A_LIST > graph.ids.size:
+            raise NeedsQueriesError(
+                f"lists of under {FEWEST_POINTS_A_LIST} points flatter those that they hold"
+            )
 
     def search(
         self, reader: Reader, probes: Probes, twins: Slots, recalls: Recalls
     ) -> tuple[Rows, Floats]:
-        graph, slack = reader.graph, np.zeros(len(probes))
-        vectors, hidden = reader.space.vectors(probes.slots), np.column_stack([probes.slots, twins])
-        rows = reader.rank_found(probes, self._visible(reader, graph, vectors, hidden))
-        if (lists := graph.adapter.lists()) is None:
-            return rows, slack
-        own, probed = lists.list_of[probes.slots], int(graph.settings[lists.setting])
-        leaving = ((hidden >= 0) & (lists.list_of[hidden] == own[:, None])).sum(axis=1)
-        vectors = np.asarray(vectors)
-        if not len(lost := np.flatnonzero(lists.drops_out(vectors, own, leaving, probed))):
-            return rows, slack
-        wider = graph.with_settings(**{lists.setting: probed + 1})
-        found = self._visible(reader, wider, vectors[lost], hidden[lost])
-        found[lists.list_of[found] == own[lost, None]] = -1
-        without = reader.rank(probes[lost], *flatten_rows(found))
-        slack[lost] = recalls(rows, np.arange(len(probes)))[lost] - recalls(without, lost)
-        returned = rows.slots.copy()
-        rows.slots[lost], rows.distances[lost] = without.slots, without.distances
-        return replace(rows, returned=returned), slack
-
-    def _visible(self, reader: Reader, graph: Graph, vectors: Any, hidden: Slots) -> Slots:
-        reader.count_searches(len(hidden))
-        k, counts = reader.k, (hidden >= 0).sum(axis=1)
+        graph, k, hidden = reader.graph, reader.k, np.column_stack([probes.slots, twins])
+        vectors: Any = reader.space.vectors(probes.slots)
+        reader.count_searches(len(probes))
         factors = [name for name in graph.settings if graph.adapter.tunable[name].times_k]
-        counts, visible = (
-            counts if factors else 0 * counts + counts.max(),
-            np.full((len(hidden), k), -1),
-        )
+        counts, visible = (hidden >= 0).sum(axis=1), np.full((len(hidden), k), -1)
+        if not factors:  # the first results are the same however many are asked for
+            counts[:] = counts.max()
         for extra in np.unique(counts).tolist():
             # Asking for more results must add one candidate for each hidden point, and no more.
             scaled = {n: (int(graph.settings[n] * k) + extra + 0.5) / (k + extra) for n in factors}
-            rows = np.flatnonzero(counts == extra)
-            found = graph.with_settings(**scaled).search(
-                vectors[rows], k + extra, reader.n_threads, batch=reader.size
-            )
+            view, rows = graph.with_settings(**scaled), np.flatnonzero(counts == extra)
+            found = view.search(vectors[rows], k + extra, reader.n_threads, batch=reader.size)
             kept = outsiders(hidden[rows], found, np.zeros(found.shape))[0][:, :k]
             visible[rows, : kept.shape[1]] = kept
-        return visible
+        return reader.rank_found(probes, visible), np.zeros(len(probes))
+
+    def slack(self, recall: float, bridged: float, distinct: float) -> float:
+        return recall * (1 - recall) * math.sqrt(self.centroids / distinct)

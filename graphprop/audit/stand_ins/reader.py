@@ -1,7 +1,7 @@
 """Stored points as a source of queries, and the estimate of new queries' recall from theirs."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,16 @@ from .twins import PILOT_POINTS, Twins
 REPLAYS_CHECKED = 32
 # Twins are worth a remark if they move the estimate by a point.
 NOTABLE_SHIFT = 0.01
+
+
+class Side(NamedTuple):
+    """A sample's recalls, with their mean. Without twins, each group of them counts once."""
+
+    recalls: Floats
+    mean: float
+    #: How many times as large unequal weights make the mean's error.
+    spread: float
+    slack: float
 
 
 class StandIns(Reader):
@@ -66,9 +76,9 @@ class StandIns(Reader):
         slots, distances, twins, *with_twins, weights = truth or self.ground_truth(subjects)
         probes = self.probes(subjects)
         self.meter.points += len(subjects)
-        rows, slack = self._hidden_search(probes, twins, slots, distances)
+        rows, gains = self._hidden_search(probes, twins, slots, distances)
         scored = self.judge(subjects, rows, slots, distances)
-        details = np.column_stack([weights, slack, scored.recalls, slack])
+        details = np.column_stack([weights, gains, scored.recalls, gains])
         if len(paired := np.flatnonzero((twins >= 0).any(axis=1))):
             slots, distances = (array[paired] for array in with_twins)
             rows, details[paired, 3] = self._hidden_search(
@@ -85,12 +95,23 @@ class StandIns(Reader):
 
         return self.method.search(self, probes, twins, recalls)
 
+    def sides(self, scored: Scored) -> tuple[Side, Side]:
+        """Return the sample as it fared without its twins, and with them."""
+        weights, gains, with_twins, gains_with_twins = scored.details.T.copy()
+        distinct = max(self.graph.ids.size * weights.mean(), 1)
+
+        def side(recalls: Floats, gains: Floats, weights: Floats) -> Side:
+            mean, gain = (float(np.average(one, weights=weights)) for one in (recalls, gains))
+            spread = float(np.sqrt(np.mean(weights**2)) / weights.mean())
+            return Side(recalls, mean, spread, self.method.slack(mean, gain, distinct))
+
+        among = side(with_twins, gains_with_twins, np.ones(len(weights)))
+        if not weights.any():  # no group could be hidden, so nothing is known
+            return among._replace(spread=np.inf), among
+        return side(scored.recalls, gains, weights), among
+
     def estimate(self, scored: Scored, rule: StoppingRule) -> Estimate:
-        weights, slack, with_twins, slack_with_twins = scored.details.T.copy()
-        apart = self._corrected(rule, scored.recalls, slack, weights)
-        if np.array_equal(with_twins, scored.recalls) and weights.min() == 1:
-            return apart
-        among = self._corrected(rule, with_twins, slack_with_twins, np.ones(len(weights)))
+        apart, among = (self._corrected(side, rule) for side in self.sides(scored))
         note = None
         if abs(among.value - apart.value) >= NOTABLE_SHIFT:
             note = (
@@ -101,21 +122,19 @@ class StandIns(Reader):
         low, high = min(apart.low, among.low), max(apart.high, among.high)
         return replace(apart, low=low, high=high, note=note)
 
-    def _corrected(
-        self, rule: StoppingRule, recalls: Floats, slack: Floats, weights: Floats
-    ) -> Estimate:
-        """With `weights`, each group of twins counts once, however large it is."""
-        plain, correction = rule.estimate(recalls, None), self.method.correction
-        if not weights.any():
-            return replace(plain, low=0.0, high=1.0, sampling_margin=plain.margin)
-        mean, gap = (float(np.average(one, weights=weights)) for one in (recalls, slack))
-        # Unequal weights make a sample worth this many times less, in its standard error.
-        spread = float(np.sqrt(np.mean(weights**2)) / weights.mean())
-        gap, doubt = max(gap, 0), correction.of_misses * (1 - mean)
-        low = mean - spread * (plain.value - plain.low) + correction.least * gap - doubt
-        high = mean + spread * (plain.high - plain.value) + correction.most * gap + doubt
-        value, low, high = np.clip([mean + correction.usual * gap, low, high], 0, 1).tolist()
-        return Estimate(round(value, 12), low, high, plain.samples, sampling_margin=plain.margin)
+    def _corrected(self, side: Side, rule: StoppingRule) -> Estimate:
+        plain, correction = rule.estimate(side.recalls, None), self.method.correction
+        below, above = (
+            side.spread * max(abs(plain.value - end), 1e-12) for end in (plain.low, plain.high)
+        )
+        allowance = correction.of_misses * (1 - side.mean)
+        shifts = [
+            correction.usual * side.slack,
+            correction.least * side.slack - below - allowance,
+            correction.most * side.slack + above + allowance,
+        ]
+        value, low, high = np.clip(np.add(side.mean, shifts), 0, 1).round(12).tolist()
+        return Estimate(value, low, high, plain.samples, sampling_margin=plain.margin)
 
     def description(self) -> dict[str, Any]:
         return super().description() | {
