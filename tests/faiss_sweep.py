@@ -89,7 +89,7 @@ def judge(source, index, ids, metric):
             stored = gp.query_recall(graph, queries=QUERIES, samples=40, n_jobs=1)
             truth = row_recalls(POINTS, rows, 10, stored.metric, QUERIES).mean()
             assert stored.lossy_vectors or abs(stored.value - truth) < 0.003, "wrong vectors"
-        highest = {name: one.ceiling for name, one in graph.adapter.tunable.items()}
+        highest = {name: one.ceiling for name, one in graph.tunable.items()}
         graph.with_settings(**highest).search(QUERIES[:2], 10, 1)
     except gp.InputError as error:
         outcome = f"refused: {error}"

@@ -46,10 +46,10 @@ def test_a_live_hnswlib_index(change, large, monkeypatch):
     for label in range(0, 300, 9):
         index.mark_deleted(label)
     graph = gp.as_graph(index)
-    assert not graph.adapter.has_changed()
+    assert not graph._adapter.has_changed()
     HNSWLIB_CHANGES[change](index)
     assert_current(graph, index)
-    assert not graph.adapter.has_changed()
+    assert not graph._adapter.has_changed()
 
 
 def test_chosen_settings_and_filters_outlast_a_change():

@@ -30,7 +30,7 @@ def wrap(tmp_path_factory):
 )
 def test_uneven_rows_are_read_whole_and_walked_in_part(wrap, rows, walked, flags):
     graph = wrap(kgraph_bytes(rows, walked, flags), POINTS[:6])
-    oracle, (layer,) = graph.adapter.oracle, graph.layers.layers
+    oracle, (layer,) = graph.oracle, graph.layers.layers
     for (offsets, entries), width in (
         ((oracle.offsets, oracle.entries), 5),
         (layer.to_csr(), walked),

@@ -28,7 +28,7 @@ def test_unmasked_the_replay_returns_what_the_library_returns(backend, k, ef, fi
         source, settings={"ef": ef}, allowed=range(0, 2000, 5) if filtered else None
     )
     probes = graph.space.query_probes(QUERIES[:300])
-    replayed = graph.layers.replay(graph.space, probes, k, graph.settings, graph.live, 2)
+    replayed = graph.layers.replay(graph.space, probes, k, graph.settings, graph.eligible, 2)
     assert np.array_equal(np.sort(replayed), np.sort(graph.search(QUERIES[:300], k, 1)))
 
 

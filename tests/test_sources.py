@@ -28,7 +28,7 @@ def test_id_arrays_of_any_integer_type(dtype):
 def test_wrapping_views_arrays():
     wide = np.column_stack([np.arange(300), ROWS])
     graph = gp.as_graph(wide[:, 1:], POINTS)
-    assert np.shares_memory(graph.adapter.oracle.entries, wide)
+    assert np.shares_memory(graph.oracle.entries, wide)
     assert graph.space.points is POINTS
 
 

@@ -221,7 +221,7 @@ class Regime:
             if backend == "usearch":
                 graph.source.save(path)
             else:
-                graph.adapter.save(graph.source, Path(path))
+                graph.rewriter.save(graph.source, Path(path))
 
         path = saved(f"stand-ins {self.name}", write)
         return gp.as_graph(path, points, metric=self.metric), points, queries

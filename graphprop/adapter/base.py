@@ -115,8 +115,21 @@ class Adapter:
     #: False if a flag or a wrapper makes `search` differ from the HNSW search of its `layers`.
     replayable: bool = True
 
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        """Remember the call for `reopen`, whoever makes it."""
+        adapter = super().__new__(cls)
+        adapter._arguments = arguments[1:], {n: v for n, v in options.items() if n != "source"}
+        return adapter
+
     def __init__(self, source: Any, metric: Metric | None) -> None:
         self.source = source
+
+    def reopen(self, source: Any) -> Self:
+        """Return an adapter of a changed or relinked source, made with this one's arguments."""
+        arguments, options = self._arguments
+        return type(self)(source, *arguments, **options)
 
     @classmethod
     def accepts(cls, source: object) -> bool:

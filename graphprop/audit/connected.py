@@ -91,7 +91,7 @@ def check_connected(
     confidence = as_number("confidence", confidence, 0, 1)
     one_of("method", method, ("auto", "exact", "sublinear"))
     graph, generator, meter = as_graph(graph), np.random.default_rng(rng), Meter()
-    adjacent = graph.adapter.adjacent()
+    adjacent = graph.adjacent()
     if adjacent is not None and (method == "exact" or (method == "auto" and _is_small(graph))):
         adjacent = None
     if adjacent is None:
@@ -104,7 +104,7 @@ def check_connected(
 
 
 def _is_small(graph: Graph) -> bool:
-    oracle, reads = graph.adapter.oracle, graph.ids.size
+    oracle, reads = graph.oracle, graph.ids.size
     if oracle is not None and reads <= MOST_EXACT_READS:
         rows_of_length = oracle.survey()
         reads += int(rows_of_length @ np.arange(len(rows_of_length)))
@@ -143,7 +143,9 @@ def _sampled_component(
             if start not in outgrown and (
                 seen := _small_component(adjacent, start, 2**level, outgrown, meter)
             ):
-                members = np.array([one for one in seen if graph.live is None or graph.live[one]])
+                members = np.array(
+                    [one for one in seen if graph.eligible is None or graph.eligible[one]]
+                )
                 if len(members) < n:
                     return members
     return np.empty(0, np.int64)

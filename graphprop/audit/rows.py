@@ -55,7 +55,7 @@ class Reader:
         self.k = graph.resolve_k(k, for_queries=queries is not None)
         self.graph, self.space, self.meter = graph, graph.space, Meter()
         self.n_threads = thread_count(n_jobs)
-        if queries is not None and not (graph.adapter.searchable and self.space.dim):
+        if queries is not None and not (graph.searcher and self.space.dim):
             raise InputError(
                 f"queries need an index or a search callable; this {graph.backend} graph "
                 "only stores the neighbours of its own points"
@@ -72,8 +72,8 @@ class Reader:
         #: How many neighbours a scan for ground truth finds.
         self.scan_width = self.k
         #: Where rows are read; None if they are searched for.
-        self.oracle = graph.adapter.oracle if queries is None else None
-        self.scanner = Scanner(self.space, graph.live_slots, self.n_threads)
+        self.oracle = graph.oracle if queries is None else None
+        self.scanner = Scanner(self.space, graph.eligible_slots, self.n_threads)
         #: Room for the rounding of a library that works in float32.
         self.tolerance = 4 * math.sqrt(max(self.space.terms, 1)) * 2.0**-24
 
@@ -81,7 +81,7 @@ class Reader:
         """Return a reader of the same subjects, points and k in another view or a mended copy."""
         other = copy.copy(self)
         other.graph = graph
-        other.oracle = graph.adapter.oracle if self.oracle is not None else None
+        other.oracle = graph.oracle if self.oracle is not None else None
         return other
 
     def keeping(self, rows: Slots, set_aside: int) -> Self:
@@ -208,8 +208,8 @@ class Reader:
     def rank(self, probes: Probes, offsets: Slots, entries: Slots) -> Rows:
         """Keep each probe's k nearest candidates, less itself, repeats, padding and the deleted."""
         usable = (entries >= 0) & (entries != np.repeat(probes.slots, np.diff(offsets)))
-        if self.graph.live is not None:
-            usable &= self.graph.live[entries]
+        if self.graph.eligible is not None:
+            usable &= self.graph.eligible[entries]
         offsets, entries = np.append(0, np.cumsum(usable))[offsets], entries[usable]
         self.meter.points += len(entries)
         self.meter.distances += len(entries)

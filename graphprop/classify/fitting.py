@@ -13,7 +13,7 @@ from .._validation import as_points, is_sparse, one_of
 from ..adapter import Layers
 from ..errors import InputError
 from ..graph import Graph
-from ..graph.rows import read_row_ids, rows_of_slots
+from ..graph.rows import read_row_ids
 from ..graph.spaces import check_metric, make_space
 from .builder import Builder
 from .exhaustive import PrecomputedModel
@@ -66,7 +66,7 @@ class Fitter:
         self, graph: Graph, y: Array, ids: Iterable[Any] | Mapping[Any, int] | None
     ) -> Fitted:
         row_ids = graph.row_ids if ids is None else read_row_ids(ids)
-        rows = rows_of_slots(graph.adapter, row_ids, len(y), "labels")
+        rows = graph.rows_of_slots(row_ids, len(y), "labels")
         rows = np.arange(graph.space.size) if rows is None else rows
         slots = graph.slots_at(np.arange(len(graph)))
         slots = slots[np.argsort(rows[slots])]  # ties go to the earlier label, as with points

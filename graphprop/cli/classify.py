@@ -69,7 +69,7 @@ def fit(
             keys: dict[str, Any] = {"points_key": points_key} | ({"key": key} if key else {})
             with options.warnings_as_notes():
                 graph = as_graph(source, points, metric=given["metric"], **keys)
-            protect(graph.adapter.side_files())
+            protect(graph.about.side_files())
             params["metric"], y = graph.metric, _read_labels(labels, labels_key, graph.ids.size)
             fitted = Fitter(params, rng, _require_classes).to_graph(graph, y, None)
         else:

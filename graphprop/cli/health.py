@@ -118,7 +118,7 @@ def repair(
     as_json: bool,
 ) -> None:
     """Write a mended copy of SOURCE, which is never overwritten."""
-    suffix = graph.adapter.rows_suffix
+    suffix = graph.rewriter.rows_suffix
     if graph.is_index:
         refuse_other_format(output, f"an index of {graph.backend}")
     elif output.suffix.lower() != suffix:
@@ -128,7 +128,7 @@ def repair(
     with progress_bar():
         mended = mend.repair(graph, k, target=target, queries=queries, rng=seed)
         with atomic_path(output) as draft:
-            graph.adapter.save(mended.repaired, draft)
+            graph.rewriter.save(mended.repaired, draft)
         if html is not None:
             found = health.diagnose(mended.graph, k, queries=queries, rng=seed)
             write_report(html, mended, found, verdict=f"Repaired. {found.verdict()}")

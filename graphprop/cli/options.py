@@ -106,8 +106,8 @@ def graph_argument(command: Command) -> Command:
             metric = metric or formats.recorded_metric(points)
         with warnings_as_notes():
             graph = as_graph(source, vectors, points_key=points_key, metric=metric, **options)
-        protect(graph.adapter.side_files())
-        if points and "queries" in rest and rest["queries"] is None and graph.adapter.searchable:
+        protect(graph.about.side_files())
+        if points and "queries" in rest and rest["queries"] is None and graph.searcher:
             rest["queries"] = formats.recorded_queries(points)
         command(graph, **rest)
 

@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from .._core.oracle import ArrayOracle
 from .._core.space import DenseSpace, Space
-from .._progress import short_steps
 from .._typing import Array, Mask, Metric, Settings, Slots
 from .._validation import as_count
-from ..adapter import Adapter, IdMap, Layers
+from ..adapter import Adapter, IdMap, Layers, Oracle
 from ..errors import InputError, InputTypeError, PointError
+from .capabilities import Description, NeighborLists, Rewriter, Search
 from .origin import Origin
 from .points import hold_points
+from .rows import rows_of_slots
+from .sources import StoredRows
 from .spaces import make_space, metric_name
 
-DEFAULT_INDEX_K = 10
+DEFAULT_INDEX_K = 10  # the k at which recall is usually quoted
 
 
 class Graph:
@@ -49,7 +50,7 @@ class Graph:
         row_ids: IdMap | None,
         columns: list[str] | None = None,
     ) -> None:
-        self.adapter, self._space, self.metric, self.allowed = adapter, space, metric, allowed
+        self._adapter, self._space, self.metric, self.allowed = adapter, space, metric, allowed
         self.source, self.backend, self.ids = adapter.source, adapter.name, adapter.ids
         #: The id of each row of the user's arrays, if they were named.
         self.row_ids = row_ids
@@ -58,20 +59,23 @@ class Graph:
         self.settings: Settings = MappingProxyType(dict(adapter.settings))
         self._chosen_settings: Settings = {}  # the others follow the source's own
         self.origin = Origin({})
-        #: The slots that may be returned, as a mask and as a list; None if all may.
-        self.live = adapter.live
+        #: False for deleted slots, whatever a filter admits; None if there are none.
+        self.live = self.eligible = adapter.live
         if allowed is not None:
-            self.live = allowed if adapter.live is None else allowed & adapter.live
-        self.live_slots = None if self.live is None else np.flatnonzero(self.live)
-        self._layers: list[Layers | None] = []  # read once, and shared with every view
+            self.eligible = allowed if self.live is None else allowed & self.live
+        #: The slots that are live and allowed, of which `eligible` is the mask; None if all are.
+        self.eligible_slots = None if self.eligible is None else np.flatnonzero(self.eligible)
         if len(self) == 0:
             raise InputError("the graph is empty: no point is live and allowed")
-        if isinstance(adapter.oracle, ArrayOracle):
-            _ = self._row_lengths  # one cheap pass finds every id that is out of range
+        self.oracle, self.tunable, self.adjacent = adapter.oracle, adapter.tunable, adapter.adjacent
+        self.searcher = Search(adapter) if adapter.searchable else None
+        self.neighbor_lists = None if self.oracle is None else NeighborLists(adapter, self.oracle)
+        self.rewriter, self.about = Rewriter(adapter), Description(adapter)
+        self._layers: list[Layers | None] = []  # read once, and shared with every view
 
     def __len__(self) -> int:
         """The number of live, allowed points."""
-        return self.ids.size if self.live_slots is None else len(self.live_slots)
+        return self.ids.size if self.eligible_slots is None else len(self.eligible_slots)
 
     def __repr__(self) -> str:
         dim = f" x {self._space.dim}" if self._space is not None and self._space.dim else ""
@@ -80,7 +84,7 @@ class Graph:
 
     def refresh(self) -> None:
         """Catch up with a source that has changed since it was wrapped."""
-        adapter, chosen = self.adapter, self._chosen_settings
+        adapter, chosen = self._adapter, self._chosen_settings
         if self.origin.has_changed() or adapter.has_changed():
             if self.origin.wrap_again is None:
                 raise InputError("what this graph was made from has changed; wrap its source again")
@@ -96,7 +100,7 @@ class Graph:
     @property
     def space(self) -> Space:
         if self._space is None:
-            reason = self.adapter.no_points_reason
+            reason = self._adapter.no_points_reason
             raise InputError(
                 f"this {self.backend} graph has no coordinates{reason and f' ({reason})'}: "
                 "give as_graph `points` (on the command line, --points) or a `distance` callable"
@@ -110,22 +114,22 @@ class Graph:
     @property
     def is_index(self) -> bool:
         """True if its neighbours are search results, and False if they are stored."""
-        return self.adapter.oracle is None
+        return self.oracle is None
 
     @property
     def uses_stored_points(self) -> bool:
-        points = self.adapter.points
+        points = self._adapter.points
         return points is not None and getattr(self._space, "points", None) is points
 
     @property
     def lossy(self) -> bool:
         """True if the only vectors at hand are the index's rounded or compressed ones."""
-        return self.adapter.lossy and self.uses_stored_points
+        return self._adapter.lossy and self.uses_stored_points
 
     @cached_property
     def stored_space(self) -> Space | None:
         """The index's own vectors under its own metric, whatever the user brought."""
-        adapter = self.adapter
+        adapter = self._adapter
         points = adapter.stored_points() if adapter.points is None else adapter.points
         if points is None or adapter.metric is None or not self.is_index:
             return None
@@ -133,9 +137,14 @@ class Graph:
             hold_points(points), adapter.points_metric or adapter.metric, adapter.rows
         )
 
-    def without_filter(self) -> "Graph":
-        unfiltered = Graph(self.adapter, self._space, self.metric, None, self.row_ids)
-        return unfiltered.with_settings(**self.settings)
+    def allowing_all(self) -> "Graph":
+        """Return a view of the same slots without `allowed`."""
+        view = Graph(self._adapter, self._space, self.metric, None, self.row_ids, self.columns)
+        return view.with_settings(**self.settings)
+
+    def unfiltered(self) -> "Graph | None":
+        """Return the graph as it is without any filter, or None if that cannot be searched."""
+        return None if self.searcher and self.searcher.is_function else self.allowing_all()
 
     def measured_in(self, space: DenseSpace) -> "Graph":
         """Return a view whose points are these, under their metric."""
@@ -143,8 +152,17 @@ class Graph:
         view._space, view.metric = space, space.metric
         return view
 
-    def with_adapter(self, adapter: Adapter) -> "Graph":
-        """Return this graph's points, metric and settings on another source with the same slots."""
+    def with_source(self, source: Any) -> "Graph":
+        """Return this graph's points, metric and settings on a rewritten copy of its source."""
+        return self._with_adapter(self._adapter.reopen(source))
+
+    def with_neighbors(self, source: Any, oracle: Oracle, k: int) -> "Graph":
+        """Return this graph's points and ids with other lists, which `source` holds."""
+        rows = StoredRows(source, oracle, self.ids)
+        rows.live, rows.rows_follow_slots, rows.k = self.live, self._adapter.rows_follow_slots, k
+        return self._with_adapter(rows)
+
+    def _with_adapter(self, adapter: Adapter) -> "Graph":
         other = Graph(adapter, self._space, self.metric, self.allowed, self.row_ids, self.columns)
         other.origin = Origin(self.origin.files, self.origin.arrays)
         return other.with_settings(
@@ -155,12 +173,12 @@ class Graph:
     def layers(self) -> Layers | None:
         """The links that a search walks; None if there are none, as in an inverted file."""
         if not self._layers:
-            self._layers.append(self.adapter.layers())
+            self._layers.append(self._adapter.layers())
         return self._layers[0]
 
     def with_settings(self, **settings: float) -> "Graph":
         """Return a view that searches with other settings. The source is left as it is."""
-        tunable = self.adapter.tunable
+        tunable = self.tunable
         for name in settings.keys() - tunable.keys():
             offered = ", ".join(tunable) or "none"
             raise InputError(f"{self.backend} has no search setting {name!r}; it has {offered}")
@@ -171,68 +189,41 @@ class Graph:
         return view
 
     def slots_at(self, positions: Slots) -> Slots:
-        """Return the slots of live points, numbered from 0 to `len(self)` - 1."""
-        return positions if self.live_slots is None else self.live_slots[positions]
+        """Return the slots of eligible points, numbered from 0 to `len(self)` - 1."""
+        return positions if self.eligible_slots is None else self.eligible_slots[positions]
 
     def search(self, queries: Array, k: int, n_threads: int, batch: int | None = None) -> Slots:
         """Return the slots that the index finds, in at most k columns padded with -1.
 
         `batch` is the number of queries that these were drawn from; by default, of points.
         """
-        if self.allowed is not None and not self.adapter.filters:
-            raise InputError(f"{self.backend} cannot search with a filter")
-        k = min(k, len(self))
-        adapter = self.adapter.for_batch(max(batch or len(self), len(queries)))
-        found = np.empty((len(queries), k), np.int64)
-        # A Python callable heeds Ctrl-C itself, and its answers may depend on the batch.
-        whole = callable(self.source)
-        for step in [slice(None)] if whole else short_steps("searching", len(queries)):
-            found[step] = adapter.search(
-                queries[step], k, settings=self.settings, allowed=self.allowed, n_threads=n_threads
-            )
-        if found.min(initial=0) < -1 or found.max(initial=0) >= self.ids.size:
-            raise InputError(f"the {self.backend} search returned an id that is out of range")
-        return found
+        assert self.searcher is not None
+        k, batch = min(k, len(self)), max(batch or len(self), len(queries))
+        return self.searcher.run(queries, k, self.settings, self.allowed, n_threads, batch)
+
+    def rows_of_slots(self, row_ids: IdMap | None, count: int, what: str) -> Slots | None:
+        """Return each slot's row among `count` rows of `what`, or None if that is the slot."""
+        return rows_of_slots(self._adapter, row_ids, count, what)
 
     def resolve_k(self, k: int | None, *, for_queries: bool = False) -> int:
         """Return k, or its default, once it is known to fit the graph."""
-        oracle = None if for_queries else self.adapter.oracle
-        if self.adapter.not_knn_reason:
-            raise InputError(self.adapter.not_knn_reason)
+        lists = None if for_queries else self.neighbor_lists
+        if self._adapter.not_knn_reason:
+            raise InputError(self._adapter.not_knn_reason)
         if hasattr(k, "__len__") and not isinstance(k, str):
             raise InputTypeError("k must be an integer; points go to as_graph(source, points)")
         if k is None:
-            k = DEFAULT_INDEX_K if oracle is None else self.adapter.k or self._stored_k()
+            k = lists.default_k() if lists else DEFAULT_INDEX_K
         k, most = as_count("k", k), len(self) - (not for_queries)
-        if isinstance(oracle, ArrayOracle):
-            widest = len(self._row_lengths) - 1
-            if oracle.fixed_width and widest < min(k, most):
-                raise InputError(
-                    f"k={k} is more than the graph stores: the largest valid k is {widest} "
-                    "(k never counts the point itself)"
-                )
+        if lists and lists.fixed_width and (widest := len(lists.length_counts) - 1) < min(k, most):
+            raise InputError(
+                f"k={k} is more than the graph stores: the largest valid k is {widest} "
+                "(k never counts the point itself)"
+            )
         if k > most:
             raise InputError(
                 f"k={k} is too large for {len(self)} points: the largest valid k is {most}"
             )
-        return k
-
-    @cached_property
-    def _row_lengths(self) -> Slots:
-        assert self.adapter.oracle is not None
-        return self.adapter.oracle.survey()
-
-    def _stored_k(self) -> int:
-        counts = self._row_lengths
-        shortest, longest = int(np.flatnonzero(counts)[0]), len(counts) - 1
-        # Duplicates can push a point out of its own row, which leaves that row one longer.
-        oracle = self.adapter.oracle
-        fixed_width = isinstance(oracle, ArrayOracle) and oracle.fixed_width
-        # But a few rows that list themselves are mistakes, and must not excuse the last column.
-        usual = 0.99 if fixed_width else 0.5
-        k = longest if counts[longest] >= usual * counts.sum() else shortest
-        if k == 0:
-            raise InputError(f"rows hold from 0 to {longest} neighbours, so say which k to check")
         return k
 
     @contextmanager

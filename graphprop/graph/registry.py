@@ -67,7 +67,10 @@ def installed() -> tuple[Plugin, ...]:
     )
 
 
-def by_name(name: str) -> type[Adapter]:
+def by_name(name: str | type[Adapter]) -> type[Adapter]:
+    """Return the adapter class that is installed under a name, or the one that is given."""
+    if isinstance(name, type) and issubclass(name, Adapter):
+        return name
     plugins = {plugin.name: plugin for plugin in installed() if plugin.rival is None}
     return plugins[one_of("backend", name, tuple(plugins))].load()
 

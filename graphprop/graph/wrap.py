@@ -28,6 +28,8 @@ from .spaces import IdDistanceSpace, check_metric, make_space
 
 #: A `Graph`, or anything that `as_graph` takes without options.
 GraphLike: TypeAlias = Any
+#: The name of an installed backend, or an adapter class.
+Backend: TypeAlias = str | type[Adapter]
 
 
 def as_graph(
@@ -38,7 +40,7 @@ def as_graph(
     ids: Iterable[Any] | Mapping[Any, int] | None = None,
     settings: Settings | None = None,
     allowed: Iterable[Any] | None = None,
-    backend: str | None = None,
+    backend: Backend | None = None,
     distance: Callable[[Any, Any], float] | None = None,
     points_key: str | None = None,
     **options: Any,
@@ -49,7 +51,7 @@ def as_graph(
     ----------
     source : object
         An index, an (n, k) array of ids, a sparse matrix, a networkx graph, an AnnData,
-        a path, or a callable ``search(queries, k) -> ids``.
+        a path, a callable ``search(queries, k) -> ids``, or an `Adapter`.
     points : array, sparse matrix, Dask array, mapping or path, optional
         The vectors, which override any that the source stores. Row i belongs to id i (for
         networkx, to ``list(G)[i]``). With ``metric="precomputed"``, a square distance matrix.
@@ -62,8 +64,8 @@ def as_graph(
         Search settings such as ``{"ef": 50}``. By default the source's own.
     allowed : iterable, optional
         The ids that a filter admits. It restricts both the search and the ground truth.
-    backend : str, optional
-        The adapter to use, if not the one that recognises the source.
+    backend : str or type, optional
+        The name or class of the adapter to use, if not the one that recognises the source.
     distance : callable, optional
         A function of two ids, in place of `points` and `metric`.
     points_key : str, optional
@@ -94,17 +96,25 @@ def as_graph(
 
 def _wrap(source: Any, points: Any, *arguments: Any) -> Graph:
     """Make a graph that knows what it was made from."""
-    files = stamps([source, points])
+    files = stamps([source.source if isinstance(source, Adapter) else source, points])
     require_whole_mappings(source, points)
     graph, held = _read(source, points, *arguments)
     if isinstance(graph.source, Path):
-        files |= stamps(graph.adapter.side_files())
+        files |= stamps(graph.about.side_files())
     again = (
         Path(x).absolute() if isinstance(x, (str, os.PathLike)) else x for x in (source, points)
     )
     changed = partial(differs_from_copy, points, held)
-    graph.origin = Origin(files, (source, points), changed, partial(_wrap, *again, *arguments))
+    graph.origin = Origin(
+        files, (source, points), changed, partial(_wrap_again, *again, *arguments)
+    )
     return graph
+
+
+def _wrap_again(source: Any, *arguments: Any) -> Graph:
+    return _wrap(
+        source.reopen(source.source) if isinstance(source, Adapter) else source, *arguments
+    )
 
 
 def _read(
@@ -113,7 +123,7 @@ def _read(
     metric: Metric | None,
     ids: Any,
     allowed: Any,
-    backend: str | None,
+    backend: Backend | None,
     distance: Callable[[Any, Any], float] | None,
     points_key: str | None,
     options: dict[str, Any],
@@ -126,7 +136,7 @@ def _read(
         raise InputError("points_key (--points-key) needs `points` to be a file")
     columns = column_names(points)
     points, row_ids = _read_points(points, ids)
-    adapter = _adapter(source, points, metric, row_ids, backend, dict(options))
+    adapter = open_adapter(source, points, metric, row_ids, backend, dict(options))
     own_metric = adapter.points_metric if points is None else None
     metric = distance or metric or own_metric or adapter.metric
     if metric is None:
@@ -152,7 +162,7 @@ def _read(
 def build(
     points: Any,
     *,
-    backend: str = "hnswlib",
+    backend: Backend = "hnswlib",
     metric: Metric = "euclidean",
     rng: Seed = None,
     n_jobs: int | None = None,
@@ -164,8 +174,8 @@ def build(
     ----------
     points : array of shape (n, dim)
         The vectors.
-    backend : str
-        "hnswlib", "faiss", "usearch", "nmslib", "pynndescent", "nsw" or a plugin.
+    backend : str or type
+        "hnswlib", "faiss", "usearch", "nmslib", "pynndescent", "nsw", or a plugin's name or class.
     metric : str or callable
         As in `as_graph`, if the backend has it.
     rng : int or numpy.random.Generator, optional
@@ -180,7 +190,7 @@ def build(
     Graph
     """
     adapter = registry.by_name(backend)
-    check_options(adapter.build, options, backend)
+    check_options(adapter.build, options, adapter.name)
     points = require_finite(as_points(points), "points")
     source = adapter.build(
         points,
@@ -202,30 +212,39 @@ def _read_points(points: Any, ids: Any) -> tuple[Points | None, IdMap | None]:
     return points, None if ids is None else read_row_ids(ids)
 
 
-def _adapter(
+def open_adapter(
     source: Any,
     points: Points | None,
     metric: Metric | None,
     row_ids: IdMap | None,
-    backend: str | None,
+    backend: Backend | None,
     options: dict[str, Any],
 ) -> Adapter:
-    if isinstance(source, (str, os.PathLike)):
+    """Return the adapter that reads a source."""
+    if isinstance(source, Adapter):
+        if backend is not None or options:
+            raise InputError("an adapter takes no backend or options; give them to its constructor")
+        return source
+    kind = None if backend is None else registry.by_name(backend)
+    # A class that is named outright need not recognise its sources, and a string may be a URL.
+    taken = kind is not None and (
+        kind.accepts(source)
+        or not (isinstance(backend, str) or kind.defines("accepts") or kind.defines("accepts_file"))
+    )
+    if isinstance(source, (str, os.PathLike)) and not taken:
         if backend in (None, "anndata") and formats.holds_anndata(source, options.get("key")):
-            source, backend = Path(source), "anndata"
+            source, kind = Path(source), registry.by_name("anndata")
         elif backend in (None, "networkx") and formats.is_data_file(source):
             source = _read_graph(source, options.pop("key", None), points, row_ids)
         else:
             source = existing_file(source)
-    if backend is None and (plain := _plain_adapter(source, points, row_ids)) is not None:
-        check_options(None, options, plain.name)
-        return plain
-    if backend is not None:
-        kind = registry.by_name(backend)
-        if not isinstance(source, Path) and not kind.accepts(source):
-            raise InputTypeError(f"the {backend} backend cannot read a {type(source).__name__}")
-    else:
+    if kind is None:
+        if (plain := _plain_adapter(source, points, row_ids)) is not None:
+            check_options(None, options, plain.name)
+            return plain
         kind = (registry.for_file if isinstance(source, Path) else registry.for_object)(source)
+    elif not (taken or isinstance(source, Path) or kind.accepts(source)):
+        raise InputTypeError(f"the {kind.name} backend cannot read a {type(source).__name__}")
     if row_ids is not None and points is None:
         raise InputError(f"{kind.name} has its own ids; `ids` only names the rows of `points`")
     check_options(kind, options, kind.name)

@@ -191,7 +191,7 @@ def _describe(
 
 
 def _why_undecided(graph: Graph, recall: RecallResult | None) -> str | None:
-    if not graph.adapter.searchable:
+    if not graph.searcher:
         return None
     if recall is None:
         return "recall cannot be measured without the points"

@@ -29,7 +29,7 @@ class Effort:
 
     def __init__(self, trial: Trial) -> None:
         self.trial, self.graph = trial, trial.reader.graph
-        self.name, self.setting = next(iter(self.graph.adapter.tunable.items()))
+        self.name, self.setting = next(iter(self.graph.tunable.items()))
         self.lowest = max(self.setting.lowest, trial.reader.k * self.setting.at_least_k)
         self.highest = min(self.setting.ceiling, self.setting.highest)
         if self.setting.integer:
@@ -41,7 +41,7 @@ class Effort:
     def of(cls, trial: Trial) -> "Effort | None":
         """Return None if the trial runs no search, or one without settings."""
         reader = trial.reader
-        return cls(trial) if reader.oracle is None and reader.graph.adapter.tunable else None
+        return cls(trial) if reader.oracle is None and reader.graph.tunable else None
 
     def at(self, value: float, *, count: int | None = None, give_up: bool = False) -> Measurement:
         if value not in self.measured:

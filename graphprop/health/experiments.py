@@ -75,13 +75,13 @@ def unexplained(case: Case) -> Finding:
         ruled_out.append("unreachable points")
     if structure.norms is not None and structure.copies.max() == 1:
         ruled_out.append("duplicates")
-    if not graph.uses_stored_points or not graph.adapter.records_metric:
+    if not graph.uses_stored_points or not graph.about.records_metric:
         advice.append(f"Check that it was built from these points, under {case.now.result.metric}.")
     if case.reader.oracle is not None:
         advice.append("If so, mend it with repair." if advice else "Mend it with repair.")
     elif case.effort is None:
         advice.append("It offers no search setting, so more effort was not tried.")
-    elif untried := [name for name in graph.adapter.tunable if name != case.effort.name]:
+    elif untried := [name for name in graph.tunable if name != case.effort.name]:
         advice.append(f"Only {case.effort.name} was raised: raise {' and '.join(untried)} as well.")
     elif structure.has_links:
         advice.append("A build with more links a point may do better.")
@@ -103,10 +103,8 @@ def filtered(case: Case) -> Finding | None:
         return None
     share, unfiltered = len(graph) / int(case.structure.live.sum()), None
     empty = float((case.now.found < 0).mean())
-    if not callable(graph.source):  # a callable keeps its filter
-        open_reader = best_reader(
-            graph.without_filter(), case.k, reader.queries, case.rng, reader.n_threads
-        )
+    if (whole := graph.unfiltered()) is not None:
+        open_reader = best_reader(whole, case.k, reader.queries, case.rng, reader.n_threads)
         unfiltered = Trial(open_reader, EXPERIMENT_SUBJECTS, case.rng).measure().result.value
     if (empty if unfiltered is None else unfiltered - case.recall) < CLEAR_GAIN:
         case.ruled_out += [] if unfiltered is None else ["the filter"]
@@ -131,14 +129,14 @@ def filtered(case: Case) -> Finding | None:
 def storage_precision(case: Case) -> Finding | None:
     """Search the stored vectors exactly, and judge that by the user's."""
     graph, reader = case.graph, case.reader
-    if not case.low or graph.uses_stored_points or graph.adapter.metric != graph.metric:
+    if not case.low or graph.uses_stored_points or graph.about.metric != graph.metric:
         return None
     if (stored := graph.stored_space) is None:
         return None
     probes = reader.probes(case.subjects)
     asked = stored.query_probes(np.asarray(probes.vectors))
     asked.slots[:] = probes.slots
-    found, _ = Scanner(stored, graph.live_slots, reader.n_threads).nearest(asked, case.k)
+    found, _ = Scanner(stored, graph.eligible_slots, reader.n_threads).nearest(asked, case.k)
     limit = float(
         case.trial.truth.recalls(case.subjects, reader.rank(probes, *flatten_rows(found))).mean()
     )
@@ -146,7 +144,7 @@ def storage_precision(case: Case) -> Finding | None:
         case.ruled_out.append("storage precision")
         return None
     advice = "Store them more precisely, or fetch more candidates and rank those by the originals."
-    if not graph.adapter.lossy:
+    if not graph.about.lossy:
         advice = "Check that these are the vectors that were indexed; if so, centre them first."
     return Finding(
         "storage_precision",
@@ -199,7 +197,7 @@ def cancellation(case: Case) -> Finding | None:
 
 def _in_one_large_batch(case: Case) -> float:
     """Libraries turn to matrix products only for large batches, which a sample may not be."""
-    if not (callable(case.graph.source) or case.graph.adapter.defines("for_batch")):
+    if not (case.graph.searcher and case.graph.searcher.depends_on_batch):
         return 1.0
     repeats = -(-min(LARGE_BATCH_VALUES // case.reader.space.dim, 2**16) // len(case.subjects))
     subjects = np.tile(case.subjects, repeats)
@@ -209,7 +207,7 @@ def _in_one_large_batch(case: Case) -> float:
 def metric_mismatch(case: Case) -> Finding | None:
     """Judge by other metrics the same rows or, if the metric was only told, the links."""
     graph, space = case.graph, case.reader.space
-    by_links = not graph.adapter.records_metric and case.structure.has_links
+    by_links = not graph.about.records_metric and case.structure.has_links
     if not isinstance(space, DenseSpace) or not (by_links or is_low(case.best)):
         return None
     scores: dict[str, float] = {}
@@ -271,7 +269,7 @@ def _nearest_is_linked(case: Case, other: Graph) -> float:
     structure: Structure = case.structure
     live = np.flatnonzero(structure.live)
     slots = live[np.linspace(0, len(live) - 1, min(len(live), EXPERIMENT_SUBJECTS)).astype(int)]
-    reader = Reader(other.without_filter(), 1, None, case.reader.n_threads)
+    reader = Reader(other.allowing_all(), 1, None, case.reader.n_threads)
     probes, (offsets, entries) = other.space.probes(slots), layers_of(case.graph)[0].to_csr(slots)
     rows = reader.rank(probes, offsets, entries.astype(np.int64))
     misses, _, _ = reader.misses(rows, *reader.nearest(probes, reader.radii(rows)))

@@ -18,7 +18,7 @@ class Structure:
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.size = graph, graph.ids.size
-        live = graph.adapter.live
+        live = graph.live
         self.live: Mask = np.ones(self.size, bool) if live is None else live
         self.has_links = graph.layers is not None
 
@@ -28,7 +28,7 @@ class Structure:
         graph, layers = self.graph, self.graph.layers
         if not graph.is_index:
             return True
-        return layers is not None and layers.beam_setting is not None and graph.adapter.relinkable
+        return layers is not None and layers.beam_setting is not None and graph.rewriter.can_relink
 
     @cached_property
     def unreachable(self) -> Slots:

@@ -115,9 +115,9 @@ def tune(
         as_number("confidence", confidence, 0, 1),
     )
     graph, generator = as_graph(graph), np.random.default_rng(rng)
-    if not graph.adapter.searchable:
+    if not graph.searcher:
         raise InputError(f"this {graph.backend} graph has no search to tune; see repair")
-    if not graph.adapter.tunable:
+    if not graph.tunable:
         raise InputError(
             f"tune has nothing to vary: this {graph.backend} source offers no search setting. "
             "To check it as it is, give query_recall a `threshold` (on the command line, "

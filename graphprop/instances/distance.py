@@ -35,7 +35,7 @@ def epsilon_distance(graph: GraphLike, k: int | None = None, *, n_jobs: int | No
 
 def _edge_count(graph: Graph) -> int:
     """Count stored edges as a tester reads them: less self, repeats, padding and the deleted."""
-    oracle, count = graph.adapter.oracle, 0
+    oracle, count = graph.oracle, 0
     if oracle is None:
         return 0
     for step in short_steps("counting edges", len(graph)):
@@ -43,7 +43,7 @@ def _edge_count(graph: Graph) -> int:
         offsets, targets = oracle.read_neighbors(vertices, Meter())
         sources = np.repeat(vertices, np.diff(offsets))
         real = (targets >= 0) & (targets != sources)
-        if graph.live is not None:
-            real &= graph.live[targets]
+        if graph.eligible is not None:
+            real &= graph.eligible[targets]
         count += len(np.unique(sources[real] * oracle.size + targets[real]))
     return count

@@ -22,7 +22,7 @@ class Instance(Graph):
     def __init__(self, edges: Any, points: Array, metric: Metric = "euclidean") -> None:
         """`edges` is an (n, k) array of ids padded with -1, or a sparse matrix."""
         graph = as_graph(edges, points, metric=metric)
-        super().__init__(graph.adapter, graph.space, metric, None, None)
+        vars(self).update(vars(graph))
         self.origin = replace(graph.origin, wrap_again=partial(Instance, edges, points, metric))
         #: The coordinates; row i is vertex i.
         self.points = points

@@ -11,7 +11,7 @@ from ..adapter.layers import layer_of
 from ..audit.rows import Reader
 from ..audit.trial import Trial
 from ..graph import Graph
-from .neighbors import RowMender, joined, with_stored_rows
+from .neighbors import RowMender, joined
 from .result import Repair
 
 # A sample should hold this many wholly wrong rows' worth of misses at the target, so that a graph
@@ -24,8 +24,8 @@ RISK = 0.05
 def repair_graph(
     graph: Graph, k: int | None, target: float, rng: np.random.Generator, n_jobs: int | None
 ) -> Repair:
-    assert graph.adapter.oracle is not None
-    old, directed = layer_of(graph.adapter.oracle), graph.adapter.directed
+    assert graph.neighbor_lists is not None
+    old, directed = layer_of(graph.neighbor_lists.oracle), graph.neighbor_lists.directed
     only_add = k is None and not (directed and _has_one_length(graph, old))
     if only_add:
         k = _k_of_uneven_rows(graph, old)
@@ -36,11 +36,11 @@ def repair_graph(
         new = joined(new, reversed_links(new))
     if only_add:
         new = joined(old, new)
-        repaired = graph.adapter.with_edges(*_edge_list(mender.slots, mender.distances, mutual))
+        repaired = graph.rewriter.with_edges(*_edge_list(mender.slots, mender.distances, mutual))
     else:
-        repaired = graph.adapter.with_rows(mender.slots, mender.distances)
+        repaired = graph.rewriter.with_rows(mender.slots, mender.distances)
     rows = reversed(new.to_csr()) if only_add or mutual else [mender.slots]
-    mended = with_stored_rows(graph, repaired, ArrayOracle(*rows), mender.k)
+    mended = graph.with_neighbors(repaired, ArrayOracle(*rows), mender.k)
     before, after = trial.measure().result, trial.measure(mended).result
     added, removed = (count // (1 if directed else 2) for count in changes(old, new))
     return Repair(repaired, mended, before, after, added, removed)
@@ -70,7 +70,7 @@ def _lengths(graph: Graph, rows: Layer) -> Slots:
 
 def _has_one_length(graph: Graph, rows: Layer) -> bool:
     """A table whose rows are mostly full has a width, whatever a few of them lack."""
-    oracle = graph.adapter.oracle
+    oracle = graph.oracle
     if isinstance(oracle, ArrayOracle) and oracle.fixed_width:
         # The point itself, and repeats, take a place without being a neighbour.
         entries: Any = oracle.entries
@@ -81,7 +81,7 @@ def _has_one_length(graph: Graph, rows: Layer) -> bool:
 def _k_of_uneven_rows(graph: Graph, rows: Layer) -> int | None:
     """Choose as the audits do, except that an isolated point does not make k 0."""
     lengths = _lengths(graph, rows)
-    if graph.adapter.k or not lengths.any():
+    if (graph.neighbor_lists and graph.neighbor_lists.recorded_k) or not lengths.any():
         return None
     is_usual = np.mean(lengths == lengths.max()) >= 0.5
     return int(lengths.max() if is_usual else lengths[lengths > 0].min())

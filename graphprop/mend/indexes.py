@@ -108,9 +108,8 @@ class Judge:
         old = relinker.links.copy()
         new = relink(relinker)
         added, removed = changes(Layer(len(old), old), Layer(len(new), new))
-        repaired = graph.adapter.with_links(new)
-        adapter = type(graph.adapter)(repaired, graph.adapter.metric)
-        mended, trial = graph.with_adapter(adapter), Trial(self.reader, SAMPLES, self.rng)
+        repaired = graph.rewriter.with_links(new)
+        mended, trial = graph.with_source(repaired), Trial(self.reader, SAMPLES, self.rng)
         before, after = trial.measure().result, trial.measure(mended).result
         gains: tuple[float, ...] = (0.0,)
         if (old != new).any():

@@ -16,14 +16,13 @@ from .._core.refine import Refiner
 from .._core.space import DenseSpace
 from .._progress import report
 from .._typing import Floats, Slots
-from ..adapter import ArrayOracle, Layer, Oracle
+from ..adapter import ArrayOracle, Layer
 from ..audit.rows import Reader
 from ..audit.trial import Trial
 from ..exact.costs import distance_nanoseconds, scan_nanoseconds
 from ..exact.frame import spread
 from ..graph import Graph
 from ..graph.links import layer_matrix
-from ..graph.sources import StoredRows
 from ..graph.spaces import walkable
 
 VERTICES_AT_ONCE = 512
@@ -76,7 +75,7 @@ class RowMender:
             self._scan(self.order)
 
     def _draft(self) -> Graph:
-        return with_stored_rows(self.graph, self.slots, ArrayOracle(self.slots), self.k)
+        return self.graph.with_neighbors(self.slots, ArrayOracle(self.slots), self.k)
 
     def _walk_until_stalled(self, links: Layer, beam: int) -> Iterator[Graph]:
         missing = 1.0
@@ -146,7 +145,7 @@ class RowMender:
         assert back.counts is not None
         counts = np.minimum(back.counts, IN_LINKS_A_NEIGHBOR * self.k)
         back = Layer(back.size, back.links, back.starts, counts)
-        refiner = Refiner(self.space, joined(links, back), self.graph.live, **self.coded)
+        refiner = Refiner(self.space, joined(links, back), self.graph.eligible, **self.coded)
         for batch in self._batches():
             probes = self.space.probes(batch)
             found = refiner.nearest(probes, self.k, beam, self.reader.n_threads)
@@ -173,14 +172,6 @@ class RowMender:
         best = np.argsort(distances, kind="stable")[:, : self.k]
         self.slots[rows] = np.take_along_axis(slots, best, 1)
         self.distances[rows] = np.take_along_axis(distances, best, 1)
-
-
-def with_stored_rows(graph: Graph, source: Any, oracle: Oracle, k: int) -> Graph:
-    """Return a graph's points and ids with other rows."""
-    rows = StoredRows(source, oracle, graph.ids)
-    rows.live, rows.rows_follow_slots = graph.adapter.live, graph.adapter.rows_follow_slots
-    rows.k = k
-    return graph.with_adapter(rows)
 
 
 def joined(one: Layer, other: Layer) -> Layer:

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._typing import Array, Metric
 from ..errors import InputTypeError
+from ..graph.wrap import Backend
 from . import reading, searching, writing
 from .specimen import Fault, NotOffered, Specimen
 
@@ -53,7 +54,7 @@ def check_adapter(
     *,
     metric: Metric = "euclidean",
     ids: Iterable[Any] | None = None,
-    backend: str | None = None,
+    backend: Backend | None = None,
     search: Callable[[Array, int], Any] | None = None,
     neighbors: Iterable[Iterable[Any]] | None = None,
     fingerprint: Callable[[Any], object] | None = None,
@@ -75,8 +76,8 @@ def check_adapter(
         The metric that it was built with.
     ids : sequence, optional
         The id of each row of `points`. By default the row's number.
-    backend : str, optional
-        The installed backend to check. By default the one that `as_graph` chooses.
+    backend : str or type, optional
+        The backend's name or its adapter class. By default the one that `as_graph` chooses.
     search : callable, optional
         ``search(queries, k) -> ids``, the library's own search at the source's own settings.
         The adapter must return the same.

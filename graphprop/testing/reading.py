@@ -30,12 +30,12 @@ WORST_MEAN_LINK_RANK = 0.4
 
 def recognition(specimen: Specimen) -> None:
     """It takes the source, and nothing that is not its own."""
-    adapter = specimen.graph.adapter
+    adapter = specimen.adapter
     if specimen.backend is not None:
         if isinstance(specimen.source, Path):
             expect(adapter.accepts_file(specimen.source), "it does not accept its own file")
         expect(
-            adapter.name == specimen.backend,
+            specimen.backend in (adapter.name, type(adapter)),
             f"its name is {adapter.name!r}, but its entry point's is {specimen.backend!r}",
         )
     for foreign in FOREIGN_OBJECTS:
@@ -49,8 +49,8 @@ def recognition(specimen: Specimen) -> None:
 
 def lazy_import(specimen: Specimen) -> None:
     """Any source may be shown to every adapter, which must be cheap and need no library."""
-    adapter = specimen.graph.adapter
-    applies_if(adapter.library)
+    adapter = specimen.adapter
+    applies_if(adapter.library and not isinstance(specimen.backend, type))
     expect(
         not _imports_its_library(adapter.name),
         f"loading the adapter, or its `accepts`, imports {adapter.library}",
@@ -83,7 +83,7 @@ def ids(specimen: Specimen) -> None:
 
 def points(specimen: Specimen) -> None:
     """Each slot's stored vector is the one that was added under its id."""
-    adapter = specimen.graph.adapter
+    adapter = specimen.adapter
     applies_if((vectors := adapter.stored_points()) is not None)
     assert vectors is not None
     rows = specimen.slots if adapter.rows is None else adapter.rows[specimen.slots]
@@ -113,7 +113,7 @@ def metric(specimen: Specimen) -> None:
 
 def neighbors(specimen: Specimen) -> None:
     """The oracle gives the stored rows, however it is asked."""
-    graph, oracle = specimen.graph, specimen.graph.adapter.oracle
+    graph, oracle = specimen.graph, specimen.graph.oracle
     applies_if(oracle is not None)
     assert oracle is not None
     expect(oracle.size == graph.ids.size, f"{oracle.size} vertices have {graph.ids.size} ids")
@@ -159,7 +159,7 @@ def links(specimen: Specimen) -> None:
     expect(layers.entry is None or layers.entry in members[-1], "the entry is not in the top layer")
     if layers.beam_setting is not None:
         expect(layers.entry is not None, "a `beam_setting` needs an entry")
-        expect(layers.beam_setting in graph.adapter.tunable, "the `beam_setting` is not tunable")
+        expect(layers.beam_setting in graph.tunable, "the `beam_setting` is not tunable")
     bottom = split(*layers.layers[0].to_csr())
     rows = specimen.from_slots(bottom[slot] for slot in specimen.slots)
     ranks = specimen.between_points.argsort(axis=1).argsort(axis=1) / specimen.size
@@ -173,7 +173,7 @@ def links(specimen: Specimen) -> None:
 
 def adjacent(specimen: Specimen) -> None:
     """`adjacent` gives the links in both directions."""
-    graph, around = specimen.graph, specimen.graph.adapter.adjacent()
+    graph, around = specimen.graph, specimen.graph.adjacent()
     applies_if(around is not None and graph.layers is not None)
     assert around is not None
     assert graph.layers is not None

@@ -1,6 +1,7 @@
 """Checks of an adapter's search, and of the algorithms on top of it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,12 +29,12 @@ CONCURRENT_ROUNDS = 8
 def search(specimen: Specimen) -> None:
     """It returns the library's results, nearest first, for any batch and any k."""
     graph, queries, table = specimen.graph, specimen.queries, specimen.to_queries
-    applies_if(graph.adapter.searchable)
+    applies_if(graph.searcher)
     rows = specimen.searched(graph, queries)
     if specimen.own_search is not None:
         own = specimen.from_ids(specimen.own_search(queries, K))
         specimen.expect_same(rows, own, "it differs from the library's own search")
-    if not graph.adapter.lossy:
+    if not graph.about.lossy:
         slack = 1e-4 * np.abs(table).max()
         steps = (np.diff(line[row]) for row, line in zip(rows, table, strict=True))
         expect(all((step >= -slack).all() for step in steps), "results are not nearest first")
@@ -47,10 +48,10 @@ def search(specimen: Specimen) -> None:
     specimen.expect_recall(best, table, K, "the search at its highest settings")
     if graph.layers is not None and graph.layers.beam_setting is not None:
         probes = graph.space.query_probes(queries)
-        replayed = graph.layers.replay(graph.space, probes, K, graph.settings, graph.live, 1)
+        replayed = graph.layers.replay(graph.space, probes, K, graph.settings, graph.eligible, 1)
         share = agreement(rows, specimen.from_slots(replayed))
         expect(
-            share >= LEAST_REPLAY_AGREEMENT * (specimen.min_recall if graph.adapter.lossy else 1),
+            share >= LEAST_REPLAY_AGREEMENT * (specimen.min_recall if graph.about.lossy else 1),
             f"it has a `beam_setting`, but an HNSW search of its links agrees on only {share:.1%}",
         )
 
@@ -58,7 +59,7 @@ def search(specimen: Specimen) -> None:
 def settings(specimen: Specimen) -> None:
     """A higher setting searches harder, and holds for one call only."""
     graph, queries, table = specimen.graph, specimen.queries, specimen.to_queries
-    tunable = graph.adapter.tunable
+    tunable = graph.tunable
     applies_if(tunable or graph.settings)
     graph.with_settings(**graph.settings)  # the source's own values must be valid ones
     before = specimen.searched(graph, queries)
@@ -67,7 +68,7 @@ def settings(specimen: Specimen) -> None:
     least, most = recall_of(low, table, K), recall_of(high, table, K)
     # Rounded vectors can make a thorough search miss what a lazy one finds by luck.
     expect(
-        most > least or least == 1 or (graph.adapter.lossy and most > least - 0.05),
+        most > least or least == 1 or (graph.about.lossy and most > least - 0.05),
         f"recall is {least:.3f} at the lowest settings and {most:.3f} at the highest",
     )
     specimen.expect_same(before, specimen.searched(graph, queries), "a setting outlasted its call")
@@ -75,8 +76,7 @@ def settings(specimen: Specimen) -> None:
 
 def filter(specimen: Specimen) -> None:
     """A filter is kept to, or refused with an `InputError`; it is never ignored."""
-    adapter = specimen.graph.adapter
-    applies_if(adapter.searchable and not callable(specimen.source))
+    applies_if(specimen.graph.searcher and not specimen.graph.searcher.is_function)
     admitted = np.arange(specimen.size) % 3 == 0
     graph = at_most_effort(specimen.wrap(specimen.source, allowed=specimen.ids[admitted]))
     try:
@@ -91,20 +91,20 @@ def filter(specimen: Specimen) -> None:
 def threads(specimen: Specimen) -> None:
     """Results depend neither on `n_threads` nor on what other threads are searching."""
     graph = specimen.graph
-    applies_if(graph.adapter.searchable)
+    applies_if(graph.searcher)
     on_one, on_two = (specimen.searched(graph, specimen.queries, K, count) for count in (1, 2))
     specimen.expect_same(on_one, on_two, "two threads have other results than one")
     # Two wrappers of one source share whatever state the source has.
-    other = specimen.wrap(specimen.source)
-    lowest = {name: one.lowest for name, one in graph.adapter.tunable.items()}
+    other = replace(specimen, given_ids=specimen.ids)
+    lowest = {name: one.lowest for name, one in graph.tunable.items()}
     jobs = [
-        (graph.with_settings(**lowest), specimen.queries),
-        (at_most_effort(graph), specimen.queries[::-1]),
-        (other.with_settings(**lowest), np.roll(specimen.queries, 1, axis=0)),
+        (specimen, graph.with_settings(**lowest), specimen.queries),
+        (specimen, at_most_effort(graph), specimen.queries[::-1]),
+        (other, other.graph.with_settings(**lowest), np.roll(specimen.queries, 1, axis=0)),
     ]
-    alone = [specimen.searched(*job) for job in jobs]
+    alone = [Specimen.searched(*job) for job in jobs]
     with ThreadPoolExecutor(len(jobs)) as pool:
-        together = list(pool.map(lambda job: specimen.searched(*job), jobs * CONCURRENT_ROUNDS))
+        together = list(pool.map(lambda job: Specimen.searched(*job), jobs * CONCURRENT_ROUNDS))
     for expected, rows in zip(alone * CONCURRENT_ROUNDS, together, strict=True):
         specimen.expect_same(expected, rows, "concurrent searches disturb one another")
 
@@ -114,10 +114,10 @@ def recall(specimen: Specimen) -> None:
     graph, table = specimen.graph, specimen.between_points
     k = min(graph.resolve_k(None), K)
     rows = _rows_of_points(specimen, graph, k)
-    exact = graph.adapter.oracle is not None or specimen.repeatable
+    exact = graph.oracle is not None or specimen.repeatable
     truth = recall_of(rows, table, k)
     pairs = [("graph", graph_recall(graph, k, samples=specimen.size).value, truth)]
-    if graph.adapter.searchable:
+    if graph.searcher:
         queries = specimen.queries
         found = recall_of(specimen.searched(graph, queries), specimen.to_queries, K)
         measured = query_recall(graph, K, queries=queries, samples=len(queries)).value
@@ -141,7 +141,7 @@ def recall(specimen: Specimen) -> None:
 
 
 def _rows_of_points(specimen: Specimen, graph: Graph, k: int) -> Rows:
-    if graph.adapter.oracle is not None:
+    if graph.oracle is not None:
         return specimen.stored_rows(graph)
     found = specimen.searched(graph, specimen.points, k + 1)
     return [[one for one in row if one != me][:k] for me, row in enumerate(found)]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -12,11 +12,13 @@ from scipy.spatial.distance import cdist
 from .._core.oracle import Meter
 from .._typing import Array, Floats, Metric, Slots
 from .._validation import as_number, as_points, require_finite
+from ..adapter import Adapter
 from ..errors import InputError
 from ..formats.paths import existing_file
 from ..graph import Graph, as_graph, registry
 from ..graph.rows import read_row_ids
 from ..graph.spaces import check_metric
+from ..graph.wrap import Backend, open_adapter
 
 #: Neighbour lists in which a point is named by its row of the specimen's points.
 Rows: TypeAlias = list[list[int]]
@@ -74,7 +76,7 @@ class Specimen:
     points: Array
     metric: Metric
     given_ids: Iterable[Any] | None
-    backend: str | None
+    backend: Backend | None
     own_search: Callable[[Array, int], Any] | None
     own_neighbors: Iterable[Iterable[Any]] | None
     min_recall: float
@@ -111,14 +113,13 @@ class Specimen:
         return as_graph(source, self.points, ids=self.ids, **options)
 
     @cached_property
-    def graph(self) -> Graph:
-        return self.wrap(self.source)
+    def adapter(self) -> Adapter:
+        ids, options = read_row_ids(self.ids), dict(self.options)
+        return open_adapter(self.source, self.points, self.metric, ids, self.backend, options)
 
-    def numbered(self, graph: Graph) -> "Specimen":
-        """Return a specimen of another graph of the same points, whose id i is row i."""
-        other = replace(self, source=graph.source, given_ids=None)
-        other.graph = graph
-        return other
+    @cached_property
+    def graph(self) -> Graph:
+        return as_graph(self.adapter, self.points, ids=self.ids, metric=self.metric)
 
     @cached_property
     def rows_of_slots(self) -> Slots:
@@ -162,13 +163,13 @@ class Specimen:
         return [[self.row_of_id[one] for one in row if one in self.row_of_id] for row in rows]
 
     def stored_rows(self, graph: Graph) -> Rows:
-        assert graph.adapter.oracle is not None
-        return self.from_slots(split(*graph.adapter.oracle.read_neighbors(self.slots, Meter())))
+        assert graph.oracle is not None
+        return self.from_slots(split(*graph.oracle.read_neighbors(self.slots, Meter())))
 
     def searched(self, graph: Graph, queries: Array, k: int = K, n_threads: int = 1) -> Rows:
         """Call the adapter's search, and check the form of what it returns."""
         given = queries.copy()
-        found = graph.adapter.search(
+        found = self.adapter.search(
             queries, k, settings=graph.settings, allowed=graph.allowed, n_threads=n_threads
         )
         expect(np.array_equal(queries, given), "search changed the queries")
@@ -204,5 +205,5 @@ class Specimen:
 
 def at_most_effort(graph: Graph) -> Graph:
     return graph.with_settings(
-        **{name: min(one.ceiling, one.highest) for name, one in graph.adapter.tunable.items()}
+        **{name: min(one.ceiling, one.highest) for name, one in graph.tunable.items()}
     )

@@ -1,6 +1,7 @@
 """Checks of the sources that an adapter makes."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +24,10 @@ from .specimen import (
 
 def build(specimen: Specimen) -> None:
     """With its default options, it builds a good graph whose id i is row i."""
-    adapter, points = specimen.graph.adapter, specimen.points.copy()
+    adapter, points = specimen.adapter, specimen.points.copy()
     applies_if(adapter.defines("build"))
     try:
-        graph = graphs.build(points, backend=adapter.name, metric=specimen.metric, rng=0, n_jobs=1)
+        graph = graphs.build(points, backend=type(adapter), metric=specimen.metric, rng=0, n_jobs=1)
     except InputError as error:
         if "metric" in str(error):  # it may read more metrics than it builds
             raise NotOffered from None
@@ -37,7 +38,9 @@ def build(specimen: Specimen) -> None:
         np.array_equal(np.sort(numbers), np.arange(specimen.size)),
         "the ids of a new graph must be the rows' numbers",
     )
-    built = specimen.numbered(graph)
+    built = replace(
+        specimen, source=graph.source, given_ids=None, backend=type(adapter), options={}
+    )
     if graph.is_index:
         rows = built.searched(at_most_effort(graph), specimen.queries)
         built.expect_recall(rows, specimen.to_queries, K, "a new index at its highest settings")
@@ -50,7 +53,7 @@ def rewrite(specimen: Specimen) -> None:
     """A copy with new neighbours or links holds them, also once it is saved."""
     graph = specimen.graph
     if graph.is_index:
-        applies_if(graph.adapter.relinkable and graph.layers and graph.layers.beam_setting)
+        applies_if(graph.rewriter.can_relink and graph.layers and graph.layers.beam_setting)
         _relink(specimen, graph)
     else:
         _replace_rows(specimen, graph)
@@ -60,7 +63,7 @@ def _replace_rows(specimen: Specimen, graph: Graph) -> None:
     # A ring is new to any graph, and an undirected one can hold it too.
     size = graph.ids.size
     ring = (np.arange(size)[:, None] + np.array([-1, 1], np.int64)) % size
-    copy = graph.adapter.with_rows(ring, np.ones(ring.shape))
+    copy = graph.rewriter.with_rows(ring, np.ones(ring.shape))
     expect(copy is not graph.source, "`with_rows` must return a copy")
     if isinstance(copy, np.ndarray):
         rows = [graph.ids.find(row) for row in copy]
@@ -81,11 +84,11 @@ def _relink(specimen: Specimen, graph: Graph) -> None:
     table = np.full((bottom.size, bottom.width), -1, np.int32)
     for line, row in zip(table, wanted, strict=True):
         line[: len(row)] = row
-    copies = {"the copy": graph.adapter.with_links(table)}
+    copies = {"the copy": graph.rewriter.with_links(table)}
     expect(copies["the copy"] is not graph.source, "`with_links` must return a copy")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        if graph.adapter.defines("save") and graph.adapter.defines("accepts_file"):
-            graph.adapter.save(copies["the copy"], path := Path(folder, "saved"))
+        if specimen.adapter.defines("save") and specimen.adapter.defines("accepts_file"):
+            graph.rewriter.save(copies["the copy"], path := Path(folder, "saved"))
             copies["the saved copy"] = path
         for what, copy in copies.items():
             layers = specimen.wrap(copy).layers

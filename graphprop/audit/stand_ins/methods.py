@@ -68,11 +68,11 @@ class Method:
 
 
 def method_for(graph: Graph) -> Method:
-    if not graph.is_index:
+    if not graph.is_index or graph.searcher is None:
         raise NeedsQueriesError(
             f"this {graph.backend} graph lists its own points' neighbours; see graph_recall"
         )
-    return LeaveOut(graph) if graph.adapter.treats_stored_as_new else Replay(graph)
+    return LeaveOut(graph) if graph.searcher.treats_stored_as_new else Replay(graph)
 
 
 class Replay(Method):
@@ -86,7 +86,12 @@ class Replay(Method):
 
     def __init__(self, graph: Graph) -> None:
         layers, space = graph.layers, graph.stored_space
-        replayable = layers is not None and layers.beam_setting and graph.adapter.replayable
+        replayable = (
+            layers is not None
+            and layers.beam_setting
+            and graph.searcher
+            and graph.searcher.replayable
+        )
         if not replayable or not isinstance(space, DenseSpace):
             raise NeedsQueriesError(
                 f"stored points may flatter this {graph.backend}, and its search cannot be replayed"
@@ -106,7 +111,7 @@ class Replay(Method):
         # Among copies, a tie sends the two walks apart, but helps each as often as the other.
         difference = abs(better - worse) if has_ties else max(better, worse)
         # An index that rounds the query as well ranks near ties differently.
-        if difference > MOST_REPLAY_DIFFERENCE * (1 + graph.adapter.lossy):
+        if difference > MOST_REPLAY_DIFFERENCE * (1 + graph.about.lossy):
             raise NeedsQueriesError(f"a replay does not match this {graph.backend} index's search")
 
     def search(
@@ -137,7 +142,7 @@ class Replay(Method):
             queries,
             reader.k,
             graph.settings,
-            graph.live,
+            graph.eligible,
             reader.n_threads,
             mask_self=twins is not None,
             twins=twins,
@@ -157,8 +162,9 @@ class LeaveOut(Method):
     correction = Correction(least=-2.0, usual=-1.0, most=0.5, of_misses=0.05)
 
     def __init__(self, graph: Graph) -> None:
-        self.centroids = graph.adapter.n_lists + CODEBOOK_AS_LISTS * graph.adapter.lossy
-        if graph.adapter.n_lists * FEWEST_POINTS_A_LIST > graph.ids.size:
+        n_lists = graph.searcher.n_lists if graph.searcher else 0
+        self.centroids = n_lists + CODEBOOK_AS_LISTS * graph.about.lossy
+        if n_lists * FEWEST_POINTS_A_LIST > graph.ids.size:
             raise NeedsQueriesError(
                 f"lists of under {FEWEST_POINTS_A_LIST} points flatter those that they hold"
             )
@@ -169,7 +175,7 @@ class LeaveOut(Method):
         graph, k, hidden = reader.graph, reader.k, np.column_stack([probes.slots, twins])
         vectors: Any = reader.space.vectors(probes.slots)
         reader.count_searches(len(probes))
-        factors = [name for name in graph.settings if graph.adapter.tunable[name].times_k]
+        factors = [name for name in graph.settings if graph.tunable[name].times_k]
         counts, visible = (hidden >= 0).sum(axis=1), np.full((len(hidden), k), -1)
         if not factors:  # the first results are the same however many are asked for
             counts[:] = counts.max()

@@ -48,7 +48,7 @@ class StandIns(Reader):
     ) -> None:
         self.method = method_for(graph)
         super().__init__(graph, k, None, n_jobs)
-        live, self.given = graph.adapter.live, pool is not None
+        live, self.given = graph.live, pool is not None
         if pool is None:
             pool = np.arange(graph.ids.size) if live is None else np.flatnonzero(live)
         self.pool, self.size, self.population = pool, len(pool), None

@@ -47,7 +47,7 @@ def stored_rows_among(reader: Reader) -> tuple[Slots, Slots] | None:
 
 
 def _scanned_copies(reader: Reader, vectors: Any, own: Slots | None = None) -> Slots:
-    space, live, copied = space_of_likeness(reader.graph), reader.graph.adapter.live, []
+    space, live, copied = space_of_likeness(reader.graph), reader.graph.live, []
     scanner = Scanner(space, None if live is None else np.flatnonzero(live), reader.n_threads)
     for batch in scanner.batches(len(vectors), NEIGHBORS_READ):
         probes = space.query_probes(vectors[batch]) if own is None else space.probes(own[batch])
