@@ -11,6 +11,7 @@ from setuptools.errors import CompileError, LinkError
 
 CORE = Path("graphprop/_core")
 FLAGS = ["-O3", "-g0", "-fno-math-errno"]
+OPENMP = ["-fopenmp"]
 SHARED = "graphprop._core._shared"  # Cython's memoryview code, which each module would repeat
 OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return omp_get_max_threads(); }\n"
 
@@ -21,8 +22,7 @@ class BuildWithOpenMP(build_ext):
     def build_extensions(self) -> None:
         if not os.environ.get("GRAPHPROP_NO_OPENMP") and self.has_openmp():
             threads = self.ext_map["graphprop._core.threads"]
-            threads.extra_compile_args = [*threads.extra_compile_args, "-fopenmp"]
-            threads.extra_link_args = ["-fopenmp"]
+            threads.extra_compile_args, threads.extra_link_args = FLAGS + OPENMP, OPENMP
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 
@@ -31,10 +31,8 @@ class BuildWithOpenMP(build_ext):
             source = Path(folder, "probe.c")
             source.write_text(OPENMP_PROBE)
             try:
-                objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
-                self.compiler.link_shared_object(
-                    objects, "probe.so", folder, extra_postargs=["-fopenmp"]
-                )
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=OPENMP)
+                self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=OPENMP)
             except (CompileError, LinkError):
                 self.warn("the compiler has no OpenMP: graphprop will use one thread")
                 return False

@@ -74,11 +74,11 @@ static void check_within(void) {
 }
 
 static void check_matrix_kernels(void) {
-    static float rows[ROWS][DIM], basis[DIM][GP_PANEL], column[DIM], out[ROWS][GP_PANEL], dots[ROWS][GP_PANEL];
+    static float rows[ROWS][DIM], basis[DIM][GP_PANEL], column[DIM], out[ROWS][GP_PANEL], dots[ROWS][GP_PANEL], minima[ROWS][GP_PANEL];
     static uint8_t codes[ROWS][DIM], queries[GP_PANEL][DIM];
     static int8_t panel[2 * DIM * GP_PANEL];
     float terms[ROWS][3] = {{0}}, limits[3][GP_PANEL] = {{0}};
-    uint16_t passed[ROWS];
+    uint16_t passed[ROWS], again[ROWS];
     for (int r = 0; r < ROWS; r++) {
         for (int i = 0; i < DIM; i++) rows[r][i] = rand() % 201 - 100;
         gp_rounding rounded = kernels->quantize(rows[r], DIM, 0, codes[r]);
@@ -92,27 +92,21 @@ static void check_matrix_kernels(void) {
     }
     kernels->pack(queries[0], DIM, panel);
     kernels->project(rows[0], ROWS, DIM, DIM, basis[0], GP_PANEL, out[0], GP_PANEL);
+    kernels->overlap(rows[0], ROWS, DIM, DIM, basis[0], GP_PANEL, minima[0], GP_PANEL);
     kernels->sieve(codes[0], ROWS, DIM, terms[0], panel, limits[0], passed, NULL);
     kernels->sieve(codes[0], ROWS, DIM, terms[0], panel, limits[0], NULL, dots[0]);
     for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) {
-        double product = 0, coded = 0;
+        double product = 0, overlap = 0, coded = 0;
         for (int i = 0; i < DIM; i++)
-            product += rows[r][i] * basis[i][p], coded += (codes[r][i] - 128) * (queries[p][i] - 128);
-        expect(out[r][p], product, 1e-6);
+            product += rows[r][i] * basis[i][p], overlap += fmin(rows[r][i], basis[i][p]), coded += (codes[r][i] - 128) * (queries[p][i] - 128);
+        expect(out[r][p], product, 1e-6), expect(minima[r][p], overlap, 1e-6);
         wrong += (passed[r] >> p & 1) != (coded > 0.5) || dots[r][p] != coded;
     }
-    uint16_t again[ROWS];
     int32_t leaders[GP_PANEL];
     kernels->compare(dots[0], ROWS, terms[0], limits[0], again);
     wrong += memcmp(passed, again, sizeof passed) != 0;
     kernels->leaders(dots[0], ROWS, terms[0], limits[0], 1, leaders);
     for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) wrong += dots[r][p] > dots[leaders[p]][p];
-    kernels->overlap(rows[0], ROWS, DIM, DIM, basis[0], GP_PANEL, out[0], GP_PANEL);
-    for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) {
-        double overlap = 0;
-        for (int i = 0; i < DIM; i++) overlap += fmin(rows[r][i], basis[i][p]);
-        expect(out[r][p], overlap, 1e-6);
-    }
 }
 
 static void check_code_kernels(void) {

@@ -24,16 +24,8 @@ def python(code, cwd=None, **environment):
 
 
 def test_import_loads_nothing_heavy():
-    heavy = {
-        "graphprop_backends",
-        "hnswlib",
-        "networkx",
-        "pynndescent",
-        "scipy",
-        "sklearn",
-        "click",
-    }
-    assert python(f"import graphprop, sys; print(sys.modules.keys() & {heavy})") == "set()"
+    slow = {"graphprop_backends", "hnswlib", "networkx", "pynndescent", "scipy", "sklearn", "click"}
+    assert python(f"import graphprop, sys; print(sys.modules.keys() & {slow})") == "set()"
 
 
 def test_a_missing_library_gives_the_install_command():

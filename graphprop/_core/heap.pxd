@@ -37,27 +37,23 @@ cdef inline void sift_down(Neighbor* heap, Py_ssize_t k, Neighbor entry) noexcep
     heap[parent] = entry
 
 
-cdef inline void replace_farthest(Neighbor* heap, Py_ssize_t k, Neighbor entry) noexcept nogil:
+cdef inline bint offer(Neighbor* heap, Py_ssize_t k, Neighbor entry) noexcept nogil:
+    """Replace the farthest entry if this one is nearer, and return whether it was."""
     cdef Py_ssize_t at = 0
+    if not farther(heap[0], entry):
+        return False
     if k > MOST_SORTED:
         sift_down(heap, k, entry)
-        return
+        return True
     while at + 1 < k and farther(heap[at + 1], entry):
         heap[at] = heap[at + 1]
         at += 1
     heap[at] = entry
-
-
-cdef inline bint offer(Neighbor* heap, Py_ssize_t k, Neighbor entry) noexcept nogil:
-    if not farther(heap[0], entry):
-        return False
-    replace_farthest(heap, k, entry)
     return True
 
 
-cdef inline void empty_heap(
-    Neighbor* heap, Py_ssize_t k, int64_t* slots, double* distances
-) noexcept nogil:
+cdef inline void empty_heap(Neighbor* heap, Py_ssize_t k, int64_t* slots,
+                            double* distances) noexcept nogil:
     """Write the entries nearest first; padding comes last, as -1 at an infinite distance."""
     cdef bint is_sorted = k <= MOST_SORTED
     while k:

@@ -7,7 +7,7 @@ from graphprop.errors import InputError
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 
-from .heap cimport Neighbor, empty_heap, farther, fill_heap, replace_farthest
+from .heap cimport Neighbor, empty_heap, farther, fill_heap, offer
 from .space cimport Probes, Space
 from .threads cimport Task, run_all
 
@@ -34,7 +34,7 @@ cdef class Ranking(Task):
             for i in range(count):
                 entry = Neighbor(measured[i], self.candidates[start + i])
                 if farther(heap[0], entry) and not holds(heap, k, entry.slot):
-                    replace_farthest(heap, k, entry)
+                    offer(heap, k, entry)
             start += count
         empty_heap(heap, k, &self.slots[query, 0], &self.distances[query, 0])
         return 0
@@ -77,7 +77,7 @@ def outsiders(const int64_t[:, :] rows, const int64_t[:, :] slots, const double[
 
     They keep their order, and are padded with -1 and inf.
     """
-    cdef Py_ssize_t count = slots.shape[0], width = slots.shape[1], row, i, found, at
+    cdef Py_ssize_t count = slots.shape[0], width = slots.shape[1], row, i, found
     if not rows.shape[0] == count == distances.shape[0] or distances.shape[1] != width:
         raise InputError("need as many rows of each")
     cdef int64_t[:, ::1] lacking = np.full((count, width), -1, np.int64)
@@ -86,8 +86,7 @@ def outsiders(const int64_t[:, :] rows, const int64_t[:, :] slots, const double[
     cdef Py_ssize_t mask = table.shape[0] - 1  # under a quarter full, so few slots collide
     with nogil:
         for row in range(count):
-            for at in range(mask + 1):
-                table[at] = -1
+            table[:] = -1
             for i in range(rows.shape[1]):
                 table[place(&table[0], mask, rows[row, i])] = rows[row, i]
             found = 0

@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t, int64_t
 from .heap cimport Neighbor, empty_heap, fill_heap, offer
 from .sieve cimport MOST_BLOCK_ROWS, Frame, PreparedPoints, QueryBatch, Sieve
 from .simd cimport GP_MOST_LEADERS, GP_PANEL, GP_TILE, round_up
-from .space cimport Probes, Space, address, allocate
+from .space cimport Probes, Space, address
 from .sparse cimport SparseProbes, SparseSieve, SparseSpace
 from .threads cimport Task, borrow, run_all
 
@@ -35,7 +35,7 @@ cdef class Scan(Task):
     cdef SparseSieve sparse_sieve
     cdef Py_ssize_t k, block_rows, n_blocks, n_panels, n_shares, n_targets, start, stop
     cdef int n_threads
-    cdef object targets, buffers
+    cdef object targets, heap_buffer
     cdef const int64_t* target_slots
     cdef Neighbor* heaps  # k entries for each thread and query, and k more for merging
 
@@ -51,9 +51,8 @@ cdef class Scan(Task):
         self.target_slots = <const int64_t*>address(self.targets)
         self.n_targets = space.size if targets is None else len(targets)
         space.check(probes, None)
-        self.space, self.probes, self.k, self.buffers = space, probes, k, []
+        self.space, self.probes, self.k, self.block_rows = space, probes, k, PLAIN_BLOCK_ROWS
         self.n_threads = max(n_threads, 1) if space.threaded else 1
-        self.block_rows = PLAIN_BLOCK_ROWS
         if frame is not None:
             # The more rows the first block has, the better a first radius it gives.
             wanted_rows = self.n_targets if not radius and self.n_targets <= FEW_TARGETS else 0
@@ -64,8 +63,9 @@ cdef class Scan(Task):
             self.sieves = tuple([Sieve(batch, self.block_rows) for _ in range(self.n_threads)])
         elif isinstance(space, SparseSpace):
             self.sparse_sieve = SparseSieve(space, <SparseProbes?>probes, self.n_threads)
-        self.heaps = <Neighbor*>allocate(self.buffers,
-                                         (self.n_threads * probes.size + 1) * k * sizeof(Neighbor))
+        n_entries = <object>k * (self.n_threads * probes.size + 1)  # a Python int cannot wrap
+        self.heap_buffer = np.empty(n_entries * sizeof(Neighbor), np.uint8)
+        self.heaps = <Neighbor*>address(self.heap_buffer)
         for thread in range(self.n_threads):
             for query in range(probes.size):
                 fill_heap(self.heap(thread, query), k, radius[query] if radius else INFINITY)

@@ -43,7 +43,7 @@ cdef class Frame:
         self.fast = self.kernels.fast[GP_EUCLIDEAN if metric == GP_COSINE else metric][GP_F32]
         self.rounding = (space.dim + 32) * UNIT_ROUNDOFF  # one a term, and 32 for the other steps
         self.stride = round_up(space.dim, 8)  # the kernels' grain, in floats
-        # A long sum may be given up after 5/8 and 13/16 of it. A short part would not repay a call.
+        # A long sum may be given up after 5/8 and 13/16 of it; short parts would not repay a call.
         self.first_part = max(round_up(self.stride * 5 // 8, 32), 256)
         self.later_parts = max(round_up(self.stride * 3 // 16, 32), 128)
         self.overlaps = metric == GP_MANHATTAN and space.dim <= GP_MOST_CODED_DIM
@@ -82,8 +82,40 @@ cdef class PreparedPoints(Prepared):
 
     cdef int load(self, const int64_t* slots, Py_ssize_t count) except -1 nogil:
         """Prepare up to `capacity` points, in place of those that were here."""
+        cdef Py_ssize_t stored_type = self.frame.space.type_code, dim = self.frame.space.dim
+        cdef Py_ssize_t i, prefetched = min(self.frame.space.row_bytes, 512)  # the rest follows
+        cdef double gain = self.frame.scale, squared_norm
+        cdef const void* source
+        cdef Sketch* sketch
         self.size = count
-        return load_points(self, self.frame, slots)
+        for i in range(count):
+            source = self.frame.space.row(slots[i])
+            if i + 2 < count:
+                prefetch_bytes(self.frame.space.row(slots[i + 2]), prefetched)
+            if self.frame.space.metric_code == GP_COSINE:
+                squared_norm = self.frame.kernels.exact[GP_EUCLIDEAN][stored_type](
+                    &self.frame.origin[0], source, dim)
+                gain = self.frame.scale / sqrt(squared_norm) if squared_norm > 0 else 0
+            if not describe(self, self.frame, i, self.frame.kernels.shift[stored_type](
+                source, gain, self.frame.centre_data, dim, self.vectors + i * self.frame.stride
+            )):
+                with gil:
+                    self.frame.space.vectors([slots[i]])  # raises for NaN or infinity
+            elif 0 < gain < 1e-37:  # float32 holds so small a gain only roughly
+                self.sketches[i].error = UNBOUNDED
+            if self.frame.overlaps:
+                self.terms[3 * i + 1] = least_sum(self, self.frame, i)
+        if not self.frame.coded:
+            return 0
+        encode(self, self.frame, False)
+        for i in range(count):
+            sketch = &self.sketches[i]
+            self.terms[3 * i], self.terms[3 * i + 2] = sketch.step, sketch.code_error
+            self.terms[3 * i + 1] = (
+                sketch.length if self.frame.space.metric_code == GP_INNER_PRODUCT else
+                sketch.code_norm * (1 - self.frame.rounding) - sketch.code_error * sketch.code_error
+            )
+        return 0
 
 
 cdef class QueryBatch(Prepared):
@@ -119,9 +151,8 @@ cdef class QueryBatch(Prepared):
                                        self.panels + i * self.panel_bytes)
         if frame.overlaps and self.size:
             vectors = np.asarray(<float[:self.size, :frame.stride]>self.vectors)
-            panels = to_panels(vectors[:, :probes.dim].T)
-            self.buffers.append(panels)
-            self.panels, self.panel_bytes = <int8_t*>address(panels), 4 * GP_PANEL * probes.dim
+            self.buffers.append(panels := to_panels(vectors[:, :probes.dim].T))
+            self.panels, self.panel_bytes = <int8_t*>address(panels), panels[0].nbytes
 
 
 cdef float least_sum(Prepared block, Frame frame, Py_ssize_t row) noexcept nogil:
@@ -174,43 +205,6 @@ cdef void encode(Prepared block, Frame frame, bint are_queries) noexcept nogil:
         sketch.step, sketch.code_norm = rounded.step, rounded.squared_norm
         # The hundredth covers the rounding of these errors themselves.
         sketch.code_error = 1.01 * (rounded.error + projection_error + 2 * sketch.error)
-
-
-cdef int load_points(PreparedPoints block, Frame frame, const int64_t* slots) except -1 nogil:
-    cdef int stored_type = frame.space.type_code
-    cdef Py_ssize_t i, dim = frame.space.dim
-    cdef double gain = frame.scale, squared_norm
-    cdef const void* source
-    cdef float* row
-    cdef Sketch* sketch
-    for i in range(block.size):
-        source, row = frame.space.row(slots[i]), block.vectors + i * frame.stride
-        if i + 2 < block.size:  # once a row has begun, the processor fetches the rest itself
-            prefetch_bytes(frame.space.row(slots[i + 2]), min(frame.space.row_bytes, 512))
-        if frame.space.metric_code == GP_COSINE:
-            squared_norm = frame.kernels.exact[GP_EUCLIDEAN][stored_type](
-                &frame.origin[0], source, dim)
-            gain = frame.scale / sqrt(squared_norm) if squared_norm > 0 else 0
-        if not describe(block, frame, i, frame.kernels.shift[stored_type](
-            source, gain, frame.centre_data, dim, row
-        )):
-            with gil:
-                frame.space.vectors([slots[i]])  # raises for NaN or infinity
-        elif 0 < gain < 1e-37:  # float32 holds so small a gain only roughly
-            block.sketches[i].error = UNBOUNDED
-        if frame.overlaps:
-            block.terms[3 * i + 1] = least_sum(block, frame, i)
-    if not frame.coded:
-        return 0
-    encode(block, frame, False)
-    for i in range(block.size):
-        sketch = &block.sketches[i]
-        block.terms[3 * i], block.terms[3 * i + 2] = sketch.step, sketch.code_error
-        block.terms[3 * i + 1] = (
-            sketch.length if frame.space.metric_code == GP_INNER_PRODUCT
-            else sketch.code_norm * (1 - frame.rounding) - sketch.code_error * sketch.code_error
-        )
-    return 0
 
 
 cdef class Sieve:

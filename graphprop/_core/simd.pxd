@@ -16,38 +16,36 @@ cdef extern from "kernels/table.h" nogil:
         Py_ssize_t stride
 
     ctypedef bint (*gp_measure_fn)(const double* query, const gp_rows* rows, const int64_t* slots,
-                                   size_t count, size_t dim, double* out) noexcept nogil
+                                   size_t count, size_t dim, double* out)
     ctypedef double (*gp_exact_fn)(const double*, const void*, size_t) noexcept nogil
     ctypedef float (*gp_fast_fn)(const float*, const void*, size_t) noexcept nogil
-    ctypedef float (*gp_shift_fn)(const void*, double, const void*, size_t, float*) noexcept nogil
+    ctypedef float (*gp_shift_fn)(const void*, double, const void*, size_t, float*)
     ctypedef void (*gp_project_fn)(const void* rows, size_t count, size_t stride, size_t dim,
-                                   const void* basis, size_t columns, float* out,
-                                   size_t out_stride) noexcept nogil
+                                   const void* basis, size_t columns, float* out, size_t out_stride)
 
     ctypedef struct gp_kernels:
         const char* name
-        bint runs_here() noexcept nogil
+        bint runs_here() nogil
         gp_exact_fn exact[4][5]
         gp_measure_fn measure[4][5]
         gp_fast_fn fast[4][5]
         gp_shift_fn shift[5]
         gp_project_fn project, project_shorts, overlap
-        void to_shorts(const float* row, size_t dim, float gain, int16_t* out) noexcept nogil
-        gp_rounding quantize(const float* row, size_t dim, bint query, uint8_t* out) noexcept nogil
-        size_t panel_bytes(size_t dim) noexcept nogil
-        void pack(const uint8_t* codes, size_t dim, int8_t* panel) noexcept nogil
+        void to_shorts(const float* row, size_t dim, float gain, int16_t* out) nogil
+        gp_rounding quantize(const float* row, size_t dim, bint is_query, uint8_t* codes) nogil
+        size_t panel_bytes(size_t dim) nogil
+        void pack(const uint8_t* codes, size_t dim, int8_t* panel) nogil
         void sieve(const uint8_t* codes, size_t count, size_t dim, const float* terms,
-                   const int8_t* panel, const float* limits, uint16_t* passed,
-                   float* products) noexcept nogil
+                   const int8_t* panel, const float* limits, uint16_t* passed, float* out) nogil
         void compare(const float* products, size_t count, const float* terms, const float* limits,
-                     uint16_t* passed) noexcept nogil
+                     uint16_t* passed) nogil
         void leaders(const float* products, size_t count, const float* terms, const float* limits,
-                     size_t wanted, int32_t* rows) noexcept nogil
+                     size_t wanted, int32_t* rows) nogil
         uint64_t within(const double* query, const double* columns, size_t count, size_t dim,
-                        double reach, int metric) noexcept nogil
-        float to_bytes(const float* row, size_t dim, int8_t* code) noexcept nogil
+                        double reach, int metric) nogil
+        float to_bytes(const float* row, size_t dim, int8_t* code) nogil
         void code_distances(const int8_t* query, const int8_t* codes, size_t width,
-                            const int32_t* slots, size_t count, uint32_t* out) noexcept nogil
+                            const int32_t* slots, size_t count, uint32_t* out) nogil
 
     void prefetch "__builtin_prefetch"(const void*)
     int lowest_bit "__builtin_ctzll"(unsigned long long)

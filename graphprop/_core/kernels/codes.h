@@ -1,5 +1,4 @@
 /* Projections, and the byte codes that the walk compares. */
-
 /* out = rows @ basis, with the basis stored as panels of (dim, GP_PANEL). An element is a float or,
  * with GP_SHORT_PRODUCTS, a pair of int16; GP_MINIMA adds the lesser factor, not the product. Each
  * sum runs in one order whatever the tile, so a row's result does not depend on the rows beside it. */

@@ -1,5 +1,4 @@
 /* Distances from a query to stored points, for each metric and stored type. */
-
 INLINE vf AT(abs_float)(vf v) { return (vf)((vi)v & INT32_MAX); }
 INLINE vd AT(abs_double)(vd v) { return (vd)((vl)v & INT64_MAX); }
 
@@ -51,20 +50,18 @@ DEFINE_DISTANCE(double, vd)
 
 INLINE void AT(measure_each)(const double *query, gp_rows rows, const int64_t *slots, size_t count,
                              size_t dim, double *out, int metric, int type) {
-#define ROW(i) (rows.data + rows.stride * (rows.row_of ? rows.row_of[slots[i]] : slots[i]))
     const size_t lead = 1 + 2048 / (dim * GP_SIZE_OF(type) + 64); /* 2 kB hide memory's latency */
     for (size_t i = 0; i < count; i++) {
-        const char *ahead = dim < 16 || i + 1 == count ? NULL : ROW(i + lead < count ? i + lead : count - 1);
-        out[i] = AT(distance_double)(query, ROW(i), ahead, dim, metric, type);
+        const char *ahead = dim < 16 || i + 1 == count ? NULL : gp_row(rows, slots[i + lead < count ? i + lead : count - 1]);
+        out[i] = AT(distance_double)(query, gp_row(rows, slots[i]), ahead, dim, metric, type);
     }
-#undef ROW
 }
 
 /* The finished distances to some rows; returns whether all are finite. */
 INLINE int AT(measure)(const double *query, const gp_rows *rows, const int64_t *slots, size_t count,
                        size_t dim, double *out, int metric, int type) {
-    if (type <= GP_F64 && dim == 2) AT(measure_each)(query, *rows, slots, count, 2, out, metric, type);
-    else if (type <= GP_F64 && dim == 3) AT(measure_each)(query, *rows, slots, count, 3, out, metric, type);
+    if (type <= GP_F64 && dim == 2) AT(measure_each)(query, *rows, slots, count, 2, out, metric, type); /* maps */
+    else if (type <= GP_F64 && dim == 3) AT(measure_each)(query, *rows, slots, count, 3, out, metric, type); /* point clouds */
     else AT(measure_each)(query, *rows, slots, count, dim, out, metric, type);
     uint64_t carries = 0; /* adding to the largest exponent carries into the sign */
     for (size_t i = 0; i < count; i++) {
@@ -102,13 +99,10 @@ KERNEL uint64_t AT(gp_within)(const double *query, const double *columns, size_t
 /* out = row * gain - centre; returns its squared length. centre is double for GP_F64, else float. */
 INLINE float AT(shift)(const void *row, double gain, const void *centre, size_t dim, float *out, int type) {
     size_t i = 0;
-    if (type == GP_F64) {
-        for (; i < dim; i++) out[i] = (float)(gp_at(row, i, type) * gain - ((const double *)centre)[i]);
-    } else {
-        for (; i + LANES <= dim; i += LANES)
-            *(vf *)(out + i) = AT(floats)(row, i, type) * (float)gain - AT(floats)(centre, i, GP_F32);
-        for (; i < dim; i++) out[i] = (float)gp_at(row, i, type) * (float)gain - ((const float *)centre)[i];
-    }
+    if (type == GP_F64) for (; i < dim; i++) out[i] = (float)(gp_at(row, i, type) * gain - ((const double *)centre)[i]);
+    for (; i + LANES <= dim; i += LANES)
+        *(vf *)(out + i) = AT(floats)(row, i, type) * (float)gain - AT(floats)(centre, i, GP_F32);
+    for (; i < dim; i++) out[i] = (float)gp_at(row, i, type) * (float)gain - ((const float *)centre)[i];
     return -AT(distance_float)(out, out, NULL, dim, GP_INNER_PRODUCT, GP_F32);
 }
 

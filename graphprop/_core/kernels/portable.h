@@ -1,6 +1,5 @@
 /* The primitives for any width, in plain vector code. The level first defines short_products: the
  * products of signed 16-bit lanes, with adjacent ones added. */
-
 INLINE vf AT(floats)(const void *row, size_t i, int type) {
     if (type == GP_F32) return *(const vf *)((const float *)row + i);
     vf out = {0};

@@ -1,5 +1,4 @@
 /* The sieve's kernels. The level gives the tile, and the type and limits of the sums. */
-
 /* Round a row (dim a multiple of 8) to bytes around 128, coarsely enough that no sum overflows. */
 KERNEL gp_rounding AT(gp_quantize)(const float *row, size_t dim, int is_query, uint8_t *codes) {
     const size_t chunk = AT(chunk)(dim);

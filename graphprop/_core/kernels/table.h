@@ -19,13 +19,12 @@ typedef struct { float step, squared_norm, error; } gp_rounding;
 
 /* Euclidean distances come back squared. Cosine expects a query of unit length. */
 typedef double (*gp_exact_fn)(const double *query, const void *row, size_t dim);
-/* Slot i's row starts at data + stride * (row_of ? row_of[i] : i). */
 typedef struct { const char *data; const int64_t *row_of; ptrdiff_t stride; } gp_rows;
+static inline const char *gp_row(gp_rows rows, int64_t i) { return rows.data + rows.stride * (rows.row_of ? rows.row_of[i] : i); }
 typedef int (*gp_measure_fn)(const double *query, const gp_rows *rows, const int64_t *slots,
                              size_t count, size_t dim, double *out);
 typedef float (*gp_fast_fn)(const float *query, const void *row, size_t dim);
-typedef float (*gp_shift_fn)(const void *row, double gain, const void *centre, size_t dim,
-                             float *out);
+typedef float (*gp_shift_fn)(const void *row, double gain, const void *centre, size_t dim, float *out);
 typedef void (*gp_project_fn)(const void *rows, size_t count, size_t stride, size_t dim,
                               const void *basis, size_t columns, float *out, size_t out_stride);
 
@@ -41,8 +40,7 @@ typedef struct {
     gp_rounding (*quantize)(const float *, size_t, int, uint8_t *);
     size_t (*panel_bytes)(size_t);
     void (*pack)(const uint8_t *, size_t, int8_t *);
-    void (*sieve)(const uint8_t *, size_t, size_t, const float *, const int8_t *, const float *,
-                  uint16_t *, float *);
+    void (*sieve)(const uint8_t *, size_t, size_t, const float *, const int8_t *, const float *, uint16_t *, float *);
     void (*compare)(const float *, size_t, const float *, const float *, uint16_t *);
     void (*leaders)(const float *, size_t, const float *, const float *, size_t, int32_t *);
     uint64_t (*within)(const double *, const double *, size_t, size_t, double, int);
