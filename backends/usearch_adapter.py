@@ -64,7 +64,8 @@ class UsearchAdapter(Adapter):
             self._fingerprint = fingerprint(saved)
         self.settings = self.current_settings()
         self._layout, self.metric, self.points = layout, layout.metric, layout.points()
-        self.lossy = layout.vectors.itemsize == 2 or layout.is_normalised
+        self.half_precision = layout.vectors.itemsize == 2
+        self.lossy = self.half_precision or layout.is_normalised
         removed = layout.keys == REMOVED_KEY
         self.live = latest_slots(layout.keys, removed)
         if self.live is not None and (self.live == removed).any():

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import graphprop as gp
+from graphprop.cli import main
 from libraries import library
 from reference import normal, row_recalls
 
@@ -27,6 +29,27 @@ def built(factory):
         return index, IDS
     index.add(POINTS)
     return index, np.arange(1200)
+
+
+def test_compressed_vectors_pass_no_check(tmp_path):
+    index, ids = built("IVF4,PQ4x4np")
+    index.nprobe = 4
+    assert library_recall(index, ids) < 0.5
+    gate = gp.query_recall(index, queries=QUERIES, threshold=0.8, rng=0)
+    assert gate.low > 0.8
+    assert gate.passed is None
+    assert gp.graph_recall(index, threshold=0.8, rng=0).passed is None
+    assert gp.check_knn(index, rng=0).accepted is None
+    with pytest.raises(AssertionError, match="give the original `points`"):
+        gp.testing.assert_recall(index, at_least=0.8, queries=QUERIES)
+    with pytest.raises(ValueError, match="give the original `points`"):
+        gp.tune(index, queries=QUERIES)
+    faiss.write_index(index, path := str(tmp_path / "index.faiss"))
+    outcome = CliRunner().invoke(main, ["check", path, "--min-recall", "0.8", "--seed", "0"])
+    assert (outcome.exit_code, "--points" in outcome.output) == (3, True)
+    original = gp.as_graph(index, POINTS, ids=ids)
+    assert gp.query_recall(original, queries=QUERIES, threshold=0.8, rng=0).passed is False
+    assert gp.query_recall(original, queries=QUERIES, threshold=0.05, rng=0).passed
 
 
 def library_recall(index, ids, live=None, **options):

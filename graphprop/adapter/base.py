@@ -102,6 +102,8 @@ class Adapter:
     rows_follow_slots: bool = False
     #: True if `points` are rounded or compressed, not the vectors that were added.
     lossy: bool = False
+    #: True if they are lossy only in being 16-bit floats. Other lossy vectors cannot pass a check.
+    half_precision: bool = False
     #: Why there are no stored vectors, if the user might expect some.
     no_points_reason: str = ""
     #: Why the stored rows are not meant to be the nearest neighbours, if they are not.

@@ -14,6 +14,10 @@ SUBJECTS = {
     "replay": "replayed searches",
     "leave-one-out": "points left out in turn",
 }
+NEEDS_POINTS = (
+    "what the index loses by compressing its vectors is unknown, so give the original `points` "
+    "(on the command line, --points)"
+)
 VERDICTS = {True: "It reaches", False: "It is below", None: "Undecided: it is too close to"}
 
 
@@ -102,6 +106,11 @@ class RecallResult(Result):
             )
         return self.passed is True
 
+    @property
+    def needs_points(self) -> bool:
+        """Whether the gate is undecided only because it was judged on compressed vectors."""
+        return self.threshold is not None and self.passed is None and self.low >= self.threshold
+
     def to_frame(self) -> Any:
         """Return a pandas DataFrame of each sampled row's `id` and `recall`."""
         columns = {"id": self.scores.ids, "recall": self.scores.recall}
@@ -133,6 +142,8 @@ class RecallResult(Result):
             sentences.append(
                 f"The searches returned {self.leaked:,} ids that the filter forbids{outcome}."
             )
+        elif self.needs_points:
+            sentences.append(f"Undecided: {NEEDS_POINTS}.")
         elif self.threshold is not None:
             sentences.append(f"{VERDICTS[self.passed]} {self.threshold:g}.")
         return " ".join(filter(None, sentences))

@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..graph import GraphLike, as_graph
 from ..results import Cost, Result, conditions, percent
 from .bounds import kissing_upper_bound
+from .result import NEEDS_POINTS
 from .rows import Reader
 from .stand_ins import stored_rows_among
 from .witness import Witness, WitnessSearch
@@ -46,7 +47,8 @@ class KnnCheck(Result):
     lossy_vectors: bool
     #: What was asked of the graph.
     cost: Cost
-    #: Why it is undecided: `max_queries` ran out, or the `queries` cannot support the guarantee.
+    #: Why it is undecided: `max_queries` ran out, the `queries` cannot support the guarantee,
+    #: or only compressed vectors were at hand.
     reason: str | None = None
 
     def __bool__(self) -> bool:
@@ -159,6 +161,8 @@ def _why_undecided(search: WitnessSearch, epsilon: float, confidence: float) -> 
     reader, needed = search.reader, _rows_needed(epsilon, confidence)
     if search.cut_short:
         return "max_queries ran out before any witness was found"
+    if reader.graph.compressed:
+        return f"no witness was found, but {NEEDS_POINTS}"
     if reader.queries is not None and reader.size < needed:
         new = " that the index does not hold" if reader.set_aside else ""
         return (

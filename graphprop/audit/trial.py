@@ -1,6 +1,6 @@
 """Measures a source of queries: in rounds until a rule is met, or on one fixed sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,7 +24,8 @@ def measure_until(reader: Reader, rule: StoppingRule, rng: np.random.Generator) 
         return scored.recalls, reader.estimate(scored, rule)
 
     estimate = sample_in_rounds(measure, reader.size, reader.population, rule, rng)
-    return summarize(parts[0], estimate, rule, reader.description())
+    result = summarize(parts[0], estimate, rule, reader.description())
+    return replace(result, passed=None) if result.passed and reader.graph.compressed else result
 
 
 class Truth:

@@ -10,6 +10,7 @@ import numpy as np
 from .._typing import Array
 from ..audit import KnnCheck, RecallResult, check_knn, graph_recall, query_recall
 from ..audit.readers import NeedsQueriesError
+from ..audit.result import NEEDS_POINTS
 from ..graph import Graph
 from ..results import conditions, percent
 from . import options
@@ -46,6 +47,8 @@ def audit(
 
 
 def _outcome(gate: RecallResult) -> tuple[str, str]:
+    if gate.needs_points:
+        return "UNDECIDED", NEEDS_POINTS
     word, relation = {
         True: ("PASSED", "reaches"),
         False: ("FAILED", "is below"),
@@ -73,6 +76,8 @@ def audit_lines(graph: Graph, result: Audit) -> list[str]:
         lines.append(("Wrong neighbours", ratio))
     if knn.witness is not None:
         lines.append((f"Exact {knn.k}-NN?", f"no: {knn.witness}"))
+    elif not knn:
+        lines.append((f"Exact {knn.k}-NN?", f"undecided: {knn.reason}"))
     else:
         within = f"within {percent(knn.epsilon)} of it ({percent(knn.confidence or 0)} confidence)"
         lines.append((f"Exact {knn.k}-NN?", f"{within}: no witness in {knn.samples:,} rows"))
@@ -105,7 +110,7 @@ def check(
     """Measure the recall of SOURCE: a saved index, or a file of neighbour ids.
 
     Exits with 0 if it passed or no gate was given, 1 if it failed, 2 for bad input,
-    and 3 if recall is too close to --min-recall to decide.
+    and 3 if recall is too close to --min-recall to decide, or a compressed index lacks --points.
     """
     began = time.perf_counter()
     with progress_bar():

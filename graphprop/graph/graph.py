@@ -126,6 +126,11 @@ class Graph:
         """True if the only vectors at hand are the index's rounded or compressed ones."""
         return self._adapter.lossy and self.uses_stored_points
 
+    @property
+    def compressed(self) -> bool:
+        """True if those are coarser than 16-bit floats, and so may hide any loss of recall."""
+        return self.lossy and not self.adapter.half_precision
+
     @cached_property
     def stored_space(self) -> Space | None:
         """The index's own vectors under its own metric, whatever the user brought."""

@@ -10,6 +10,7 @@ from .._typing import Seed
 from .._validation import as_number
 from ..audit import RecallResult
 from ..audit.readers import query_reader
+from ..audit.result import NEEDS_POINTS
 from ..audit.trial import Trial
 from ..errors import InputError
 from ..graph import GraphLike, as_graph
@@ -108,7 +109,7 @@ def tune(
     Raises
     ------
     InputError
-        If the source has no search setting to vary.
+        If the source has no search setting to vary, or only compressed vectors are at hand.
     """
     target, confidence = (
         as_number("target", target, 0, 1),
@@ -123,6 +124,8 @@ def tune(
             "To check it as it is, give query_recall a `threshold` (on the command line, "
             "check --min-recall)"
         )
+    if graph.compressed:
+        raise InputError(f"no setting can be shown to reach a recall: {NEEDS_POINTS}")
     # The bound must come within a small part of what the target leaves to miss.
     samples = int(np.clip(45 / (1 - target), *SAMPLE_RANGE))
     # Only the interval's lower end matters, so it may take all of the risk.

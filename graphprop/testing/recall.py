@@ -62,7 +62,7 @@ def assert_recall(
     if result.passed:
         return result
     lines = [str(result)]
-    if result.passed is None:
+    if result.passed is None and not result.needs_points:
         lines.append("An undecided check fails: give more queries or a smaller margin.")
     findings = diagnose(graph, k, queries=queries, rng=generator, n_jobs=n_jobs).findings
     lines += [f"- {finding}" for finding in findings]
