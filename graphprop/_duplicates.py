@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._core.space import DenseSpace, Space
+from ._core.space import Space
 from ._typing import Array, Slots
 from ._validation import is_sparse
 
@@ -15,9 +15,9 @@ ROWS_AT_ONCE = 8192
 
 def duplicate_groups(space: Space) -> Slots:
     """Return a number for each slot that only identical points share."""
-    if isinstance(space, DenseSpace):
-        groups = merge_duplicates(space.points)[1]
-        return groups if space.rows is None else groups[space.rows]
+    if dense := space.dense:
+        groups = merge_duplicates(dense.points)[1]
+        return groups if dense.rows is None else groups[dense.rows]
     # Points that are not at hand cannot be compared again, so a long digest stands for each.
     digests = [
         hashlib.blake2b(row, digest_size=16).digest()

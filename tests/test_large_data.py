@@ -14,7 +14,7 @@ from graphprop.adapter import Oracle
 from graphprop.exact import Scanner
 from graphprop.graph import chunks, points
 from graphprop.graph.chunked_space import ChunkedSpace
-from graphprop.graph.spaces import MappedSpace, make_space, walkable
+from graphprop.graph.spaces import MappedSpace, make_space
 from reference import METRICS, damaged, distances, hnswlib_index, normal, row_recalls
 
 POINTS = normal(0, 2500, 8)
@@ -84,7 +84,7 @@ def test_any_chunking_gives_the_nearest_with_ties_by_slot(seed, cuts, metric, sh
     ):
         np.testing.assert_array_equal(search(split), search(whole))
     stored = grid if rows is None else grid[rows]
-    np.testing.assert_array_equal(walkable(split).points, stored)
+    np.testing.assert_array_equal(split.walkable().points, stored)
     np.testing.assert_allclose(
         split.measure(split.probes(slots), 2, candidates),
         distances(stored[slots], stored[candidates], metric)[2],

@@ -71,6 +71,25 @@ cdef class Space:
         """The most terms that a distance sums, which is what its rounding grows with."""
         return self.dim
 
+    @property
+    def values_per_row(self):
+        """How many numbers it takes to hold a typical point."""
+        return self.dim
+
+    @property
+    def dense(self):
+        """This space, if the kernels read its rows in place; otherwise None."""
+        return None
+
+    @property
+    def on_disk(self):
+        """Whether the points may not fit in memory, so that they must not be copied."""
+        return False
+
+    def walkable(self):
+        """Return the same points in a space that a walk can read at full speed."""
+        return self
+
     def vectors(self, slots):
         """Return a copy of stored points' coordinates, or None if there are none."""
         return None
@@ -160,6 +179,10 @@ cdef class DenseSpace(Space):
 
     def __reduce__(self):
         return DenseSpace, (self.points, self.metric, self.rows)
+
+    @property
+    def dense(self):
+        return self
 
     def vectors(self, slots):
         rows = slots if self.rows is None else self.rows[slots]

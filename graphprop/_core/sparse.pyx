@@ -80,6 +80,10 @@ cdef class SparseSpace(Space):
     def terms(self):
         return min(2 * int(np.diff(self.starts).max()), self.dim)
 
+    @property
+    def values_per_row(self):
+        return 3 * self.points.nnz // len(self.points)  # a value, its column and its owner
+
     def vectors(self, slots):
         vectors = self.points[slots if self.rows is None else self.rows[slots]]
         if (row := vectors.first_not_finite()) is not None:

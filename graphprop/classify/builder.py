@@ -36,8 +36,8 @@ class Builder:
     ) -> Layers:
         if self.backend == "nsw":
             return Layers((Layer.from_csr(*nsw_links(space, rng, **self.options)),))
-        if isinstance(space, DenseSpace):
-            points = _fit_for_float32(space)
+        if space.dense:
+            points = _fit_for_float32(space.dense)
         graph = build(
             points,
             backend=self.backend,

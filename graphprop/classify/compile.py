@@ -44,8 +44,8 @@ def compile_adaptive(training: Training, links: Layers | Builder) -> Model:
         # Half of the subjects choose them, so that the calibration is not all flattered.
         winners, wins = np.unique(neighbors[::2, 0], return_counts=True)
         state["starts"] = winners[np.argsort(-wins, kind="stable")[:MOST_STARTS]].astype(np.int32)
-    elif isinstance(space, DenseSpace):
-        state, order = _encode(space, subjects, neighbors, training)
+    elif space.dense:
+        state, order = _encode(space.dense, subjects, neighbors, training)
     place = np.argsort(order)
     state["points"] = _stored(points, space, subjects, distances[:, 0])[order]
     state.update(members(place[vertex_of], training))
@@ -93,12 +93,12 @@ def _encode(
 
 
 def _stored(points: Array, space: Space, subjects: Slots, nearest: Floats) -> Array:
-    if not isinstance(space, DenseSpace):
+    if not space.dense:
         return points
-    if space.metric == "cosine":
+    if space.dense.metric == "cosine":
         norms = np.linalg.norm(points[subjects].astype(np.float64), axis=1)
         return narrowed(points, np.sqrt(2 * nearest) * norms)
-    return narrowed(points, nearest if space.metric == "euclidean" else None)
+    return narrowed(points, nearest if space.dense.metric == "euclidean" else None)
 
 
 def _renumbered(layer: Layer, number: Slots, size: int) -> Any:

@@ -48,8 +48,8 @@ class Recheck:
         vertex_of[state["rows"]] = np.repeat(np.arange(len(sizes)), sizes)
         # The slots of this space are training rows, so that ties go to the earlier row.
         space = make_space(state["points"])
-        if isinstance(space, DenseSpace):
-            space = DenseSpace(space.points, space.metric, vertex_of)
+        if dense := space.dense:
+            space = DenseSpace(dense.points, dense.metric, vertex_of)
         else:
             space = make_space(state["points"][vertex_of])
         self.space, self.metric = space, metric_of(space)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .._core.space import DenseSpace, Space
+from .._core.space import Space
 from ..adapter import Layers
 from ..exact.costs import scan_nanoseconds
 from ..exact.trees import may_have_tree
@@ -41,7 +41,7 @@ def fit_model(strategy: str, training: Training, links: Layers | Builder) -> Mod
         return compile_adaptive(training, links)
     points, layers = training.points, training.layers(training.points, links)
     return LayeredModel.of(
-        narrowed(points, None) if isinstance(space, DenseSpace) else points,
+        narrowed(points, None) if space.dense else points,
         training.rows,
         layers,
         training.make_space,

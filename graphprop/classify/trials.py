@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.space import DenseSpace
 from .._typing import Array, Floats, Mask, Slots
 from ..exact import Scanner
 from ..exact.neighbors import search_all
@@ -64,7 +63,7 @@ class Examiner:
         self.k = min(training.request.k, len(live) - 1)
         self.width = min(self.k + TRIAL_NEIGHBORS, len(live) - 1)
 
-        count = UNIFORM_ROWS if isinstance(self.space, DenseSpace) else UNIFORM_ROWS_UNSIEVED
+        count = UNIFORM_ROWS if self.space.dense else UNIFORM_ROWS_UNSIEVED
         count = min(len(live) // 2, count if self.space.threaded else UNIFORM_ROWS_IN_PYTHON)
         uniform = training.rng.choice(live, count, replace=False)
         shuffled = np.append(uniform, self.rng.permutation(np.setdiff1d(live, uniform)))
@@ -96,7 +95,7 @@ class Examiner:
         if is_copy.any():  # a new query has no near copies in training, as augmented rows have
             others = np.where(is_copy, np.inf, self.distances)
             trials.append(self._trial(by_class.queries, hidden, self.neighbors, others))
-        if isinstance(self.space, DenseSpace):  # another metric may not take invented points
+        if self.space.dense:  # another metric may not take invented points
             trials += [self._shifted_trial(kind, size, hidden) for kind, size in SHIFTS]
         return trials
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.space import DenseSpace, Space
+from .._core.space import Space
 from .._duplicates import row_blocks
 from .._typing import Array, Floats, Slots
 from .model import State
@@ -14,7 +14,7 @@ HARMLESS_ROUNDING = 0.04
 
 def metric_of(space: Space) -> str | None:
     """Return the name of a built-in metric, and None for any other."""
-    return space.metric if isinstance(space, DenseSpace) else None
+    return space.dense.metric if space.dense else None
 
 
 def narrowed(points: Array, neighbor_gaps: Floats | None) -> Array:

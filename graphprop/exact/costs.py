@@ -1,18 +1,18 @@
 """Rough costs on one core. They are counted, not timed, so that a seed gives one result."""
 
-from .._core.space import DenseSpace, Space
+from .._core.space import Space
 
 
 def distance_nanoseconds(space: Space) -> float:
     """One exact distance to a point picked at random."""
-    if isinstance(space, DenseSpace):
+    if space.dense:
         return 30 + 0.15 * space.dim
     return 3.0 * space.dim if space.threaded else 3000.0
 
 
 def scan_nanoseconds(space: Space, n_rows: int) -> float:
     """One probe's share of a scan for many."""
-    if not isinstance(space, DenseSpace):
+    if not space.dense:
         return n_rows * distance_nanoseconds(space)
-    pair = 0.3 + space.dim / (45 if space.metric == "manhattan" else 130)
+    pair = 0.3 + space.dim / (45 if space.dense.metric == "manhattan" else 130)
     return 1500 + n_rows * pair

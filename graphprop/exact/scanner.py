@@ -7,8 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._core.scan import Scan
-from .._core.space import DenseSpace, Probes, Space
-from .._core.sparse import SparseSpace
+from .._core.space import Probes, Space
 from .._core.tree import Tree
 from .._progress import report
 from .._typing import Array, Floats, Slots
@@ -33,6 +32,7 @@ class Scanner:
     def __init__(self, space: Space, targets: Slots | None, n_threads: int) -> None:
         self.space, self.targets, self.n_threads = space, targets, n_threads
         self.size = space.size if targets is None else len(targets)
+        self._in_memory = space.dense is not None and not space.on_disk
         self._basis: Array | None = None
         self._tree: Tree | None = None
         self._basis_sought = self._tree_sought = False
@@ -40,12 +40,10 @@ class Scanner:
 
     def batches(self, count: int, k: int) -> Iterator[slice]:
         """Split `count` probes into batches that `nearest` can take within its memory."""
-        space, width = self.space, self.space.dim
+        space = self.space
         self._probes_foreseen += count
-        if isinstance(space, SparseSpace):
-            width = 3 * space.points.nnz // len(space.points)
-        bytes_a_probe = 24 * width + 16 * k * (self.n_threads + 8)
-        if space.dim > LONG_ROW and isinstance(space, DenseSpace):
+        bytes_a_probe = 24 * space.values_per_row + 16 * k * (self.n_threads + 8)
+        if space.dim > LONG_ROW and space.dense:
             bytes_a_probe *= 2  # such probes are reread so often that they must stay in the cache
         limit = min(max(BATCH_BYTES // bytes_a_probe, 16), MAX_BATCH_PROBES)
         n_batches = -(-count // limit)
@@ -65,7 +63,7 @@ class Scanner:
     def is_brief(self, n_probes: int) -> bool:
         """Tell whether measuring every pair takes less time than any planning would."""
         terms = n_probes * self.size * (self.space.dim + 24)
-        return terms < FEWEST_SIEVED_TERMS and type(self.space) is DenseSpace
+        return terms < FEWEST_SIEVED_TERMS and self._in_memory
 
     def plan_for_all(self, k: int) -> tuple[Slots, float]:
         """Return the targets in the best order to probe them all, and the nanoseconds for each."""
@@ -75,8 +73,7 @@ class Scanner:
         return self._slots(np.arange(self.size)), scan_nanoseconds(self.space, self.size)
 
     def _tree_for(self, probes: Probes | None, k: int) -> Tree | None:
-        in_memory = type(self.space) is DenseSpace
-        if in_memory and not self._tree_sought:
+        if self._in_memory and not self._tree_sought:
             self._tree_sought = trees.tree_may_pay(self.space, self._probes_foreseen, self.size)
             if self._tree_sought:
                 self._tree, self._tree_cost = trees.tried_tree(self.space, self.targets, probes, k)
@@ -116,12 +113,12 @@ class Scanner:
 
     def _feed(self, scan: Scan, start: int, stop: int) -> None:
         space, step = self.space, CHUNK_ROWS
-        if isinstance(space, MappedSpace):
-            step = min(step, max(READ_AHEAD_BYTES // space.points[0].nbytes, 1024))
+        if space.on_disk and space.dense:
+            step = min(step, max(READ_AHEAD_BYTES // space.dense.points[0].nbytes, 1024))
         announced = start
         for first in range(start, stop, step):
             last = min(first + step, stop)
-            if isinstance(space, MappedSpace):  # the disk reads one step ahead of the scan
+            if space.on_disk:  # the disk reads one step ahead of the scan
                 ahead = min(last + step, stop)
                 space.will_read(self._slots(np.arange(announced, ahead)))
                 announced = ahead
@@ -133,15 +130,16 @@ class Scanner:
 
     def _sample(self, count: int) -> Array:
         """Return targets from all over, at unit length under cosine."""
-        assert isinstance(self.space, DenseSpace)
+        space = self.space.dense
+        assert space
         positions = frame.spread(count, self.size)
         # An exact stride would see only a few kinds of row in data that repeats with a period.
         positions += np.random.default_rng(0).integers(
             self.size // len(positions), size=len(positions)
         )
         slots = self._slots(positions)
-        if self.space.metric != "cosine" and self.space.points.dtype == np.float32:
-            return self.space.vectors(slots)
+        if space.metric != "cosine" and space.points.dtype == np.float32:
+            return space.vectors(slots)
         return np.asarray(self.space.probes(slots).vectors)
 
     @cached_property
@@ -149,9 +147,9 @@ class Scanner:
         return frame.centre_and_scale(self._sample(frame.CENTRE_ROWS).astype(np.float64))
 
     def _start(self, probes: Probes, k: int, radii: Floats | None) -> Scan:
-        space = self.space
-        if not isinstance(space, DenseSpace) or len(probes) < FEWEST_SIEVED_PROBES:
-            return Scan(space, self.targets, probes, k, radii, None, self.n_threads)
+        space = self.space.dense
+        if space is None or len(probes) < FEWEST_SIEVED_PROBES:
+            return Scan(self.space, self.targets, probes, k, radii, None, self.n_threads)
         basis = None
         if frame.basis_may_pay(space, len(probes), self.size):
             if not self._basis_sought:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._core.space import DenseSpace, Probes, Space
+from .._core.space import Probes, Space
 from .._core.tree import MAX_TREE_DIM, Tree
 from .._typing import Slots
 from .costs import scan_nanoseconds
@@ -17,9 +17,9 @@ AFFORDABLE_BYTES = 48 * 2**20
 
 def may_have_tree(space: Space, most_dimensions: int = MAX_TREE_DIM) -> bool:
     return (
-        isinstance(space, DenseSpace)
+        space.dense is not None
         and space.dim <= most_dimensions
-        and space.metric != "inner_product"
+        and space.dense.metric != "inner_product"
     )
 
 
@@ -40,9 +40,9 @@ def tried_tree(
 
     Without probes, stored points stand in.
     """
-    assert isinstance(space, DenseSpace)
+    assert space.dense
     targets = np.arange(space.size) if targets is None else targets
-    tree = Tree(space, targets)
+    tree = Tree(space.dense, targets)
     if probes is None:
         probes = space.probes(targets[spread(TRIAL_PROBES, len(targets))])
     probes = probes[spread(TRIAL_PROBES, len(probes))]

@@ -103,6 +103,9 @@ class ChunkedSpace(Space):
         each, offsets = probes[np.full(len(slots), probe)], np.arange(len(slots) + 1)
         return nearest_candidates(self.gathered, each, offsets, slots, 1, 1)[1].ravel()
 
+    def walkable(self) -> Space:
+        return self.gathered
+
     @cached_property
     def gathered(self) -> Space:
         """Reading a chunk for each step of a walk would take for ever."""

@@ -129,7 +129,7 @@ class Graph:
     @property
     def compressed(self) -> bool:
         """True if those are coarser than 16-bit floats, and so may hide any loss of recall."""
-        return self.lossy and not self.adapter.half_precision
+        return self.lossy and not self._adapter.half_precision
 
     @cached_property
     def stored_space(self) -> Space | None:

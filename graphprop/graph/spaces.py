@@ -43,11 +43,6 @@ def make_space(points: Points, metric: Metric, rows: Slots | None = None) -> Spa
     return DenseSpace(points, metric, rows)
 
 
-def walkable(space: Space) -> Space:
-    """Return the same points in a space that a walk can read at full speed."""
-    return space.gathered if isinstance(space, ChunkedSpace) else space
-
-
 def row_norms(vectors: Any) -> Floats:
     """Return the length of each of a space's vectors, dense or sparse."""
     norms: Floats = (
@@ -60,6 +55,8 @@ def row_norms(vectors: Any) -> Floats:
 
 class MappedSpace(DenseSpace):
     """Points in a file that may not fit in memory, read only as they are announced."""
+
+    on_disk = True
 
     def will_read(self, slots: Slots) -> None:
         fetch_rows(self.points, slots if self.rows is None else self.rows[slots])
@@ -80,11 +77,11 @@ class CallableSpace(Space):
     def __init__(
         self, points: Array, function: Callable[[Any, Any], float], rows: Slots | None
     ) -> None:
-        self.dense, self.function = DenseSpace(points, "euclidean", rows), function
-        super().__init__(self.dense.size, self.dense.dim)
+        self.plain, self.function = DenseSpace(points, "euclidean", rows), function
+        super().__init__(self.plain.size, self.plain.dim)
 
     def vectors(self, slots: Slots) -> Array:
-        return self.dense.vectors(slots)
+        return self.plain.vectors(slots)
 
     def measure(self, probes: Probes, probe: int, slots: Slots) -> list[float]:
         assert probes.vectors is not None

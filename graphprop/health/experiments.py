@@ -158,7 +158,7 @@ def storage_precision(case: Case) -> Finding | None:
 def cancellation(case: Case) -> Finding | None:
     """Rank true neighbours by |q|^2 + |x|^2 - 2 q.x in float32, as matrix products do."""
     graph, reader = case.graph, case.reader
-    if not isinstance(reader.space, DenseSpace) or graph.metric != "euclidean":
+    if not reader.space.dense or graph.metric != "euclidean":
         return None
     probes = reader.probes(case.subjects)
     queries, radii = np.asarray(probes.vectors), case.trial.truth.of(case.subjects)[1][:, -1]
@@ -206,9 +206,9 @@ def _in_one_large_batch(case: Case) -> float:
 
 def metric_mismatch(case: Case) -> Finding | None:
     """Judge by other metrics the same rows or, if the metric was only told, the links."""
-    graph, space = case.graph, case.reader.space
+    graph, space = case.graph, case.reader.space.dense
     by_links = not graph.about.records_metric and case.structure.has_links
-    if not isinstance(space, DenseSpace) or not (by_links or is_low(case.best)):
+    if space is None or not (by_links or is_low(case.best)):
         return None
     scores: dict[str, float] = {}
     metrics = sorted(METRICS[:3] if by_links else METRICS, key=lambda m: m != graph.metric)

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from .._core import paths
-from .._core.space import DenseSpace
 from .._duplicates import duplicate_groups, row_blocks
 from .._typing import Floats, Mask, Slots
 from ..graph import Graph
@@ -72,9 +71,9 @@ class Structure:
         if not self._has_vectors:
             return None
         norms, space = np.zeros(self.size), self.graph.space
-        if isinstance(space, DenseSpace):  # read in place
-            norms = np.concatenate([row_norms(block) for block in row_blocks(space.points)])
-            return norms if space.rows is None else norms[space.rows]
+        if dense := space.dense:  # read in place
+            norms = np.concatenate([row_norms(block) for block in row_blocks(dense.points)])
+            return norms if dense.rows is None else norms[dense.rows]
         for slots in row_blocks(np.flatnonzero(self.live)):
             norms[slots] = row_norms(space.vectors(slots))
         return norms

@@ -156,9 +156,9 @@ class Relinker:
         lost, space = np.flatnonzero(self.live & ~reached), self.space
         if not len(lost):
             return
-        if isinstance(space, DenseSpace) and space.metric == "inner_product":
+        if (dense := space.dense) and dense.metric == "inner_product":
             # Everything is nearest to the same few long vectors, whose rows are full.
-            space = DenseSpace(space.points, "euclidean", space.rows)
+            space = DenseSpace(dense.points, "euclidean", dense.rows)
         if only_from is not None:
             near = self._nearest(lost, CANDIDATES, self.live & ~reached, space)
         else:

@@ -13,7 +13,6 @@ from .._core.oracle import flatten_rows
 from .._core.paths import reversed_links
 from .._core.ranking import outsiders
 from .._core.refine import Refiner
-from .._core.space import DenseSpace
 from .._progress import report
 from .._typing import Floats, Slots
 from ..adapter import ArrayOracle, Layer
@@ -23,7 +22,6 @@ from ..exact.costs import distance_nanoseconds, scan_nanoseconds
 from ..exact.frame import spread
 from ..graph import Graph
 from ..graph.links import layer_matrix
-from ..graph.spaces import walkable
 
 VERTICES_AT_ONCE = 512
 # Scores that a walk computes for each vertex that it expands, roughly.
@@ -46,7 +44,7 @@ class RowMender:
     ) -> None:
         self.reader, self.target, self._sample, self.rng = copy.copy(reader), target, sample, rng
         self.graph, self.k = self.reader.graph, self.reader.k
-        self.space = self.reader.space = walkable(reader.space)
+        self.space = self.reader.space = reader.space.walkable()
         self.order, self.scan_cost = self.reader.scanner.plan_for_all(self.k)
         if self.space is not reader.space:  # chunks are scanned as fast as what they hold
             self.scan_cost = scan_nanoseconds(self.space, len(self.graph))
@@ -103,13 +101,13 @@ class RowMender:
 
     def _walk_cost(self, beam: int, coded: bool) -> float:
         exact = distance_nanoseconds(self.space)
-        if coded and isinstance(self.space, DenseSpace):
+        if coded and self.space.dense:
             return SCORES_AN_EXPANSION * beam * min(25, exact) + 2 * self.k * exact
         return SCORES_AN_EXPANSION * beam * exact
 
     def _encode(self) -> None:
-        space, n_threads = self.space, self.reader.n_threads
-        if not isinstance(space, DenseSpace) or space.metric not in ("euclidean", "cosine"):
+        space, n_threads = self.space.dense, self.reader.n_threads
+        if space is None or space.metric not in ("euclidean", "cosine"):
             return
         subjects = self.reader.slots(self.guide.subjects[:200])
         neighbors, _ = self.reader.scanner.nearest(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._core.oracle import flatten_rows
 from ..._core.ranking import outsiders
-from ..._core.space import DenseSpace, Probes
+from ..._core.space import Probes
 from ..._typing import Floats, Slots
 from ...errors import InputError
 from ...graph import Graph
@@ -85,14 +85,9 @@ class Replay(Method):
     correction = Correction(least=-0.11, usual=0.2, most=0.94, of_misses=0.04)
 
     def __init__(self, graph: Graph) -> None:
-        layers, space = graph.layers, graph.stored_space
-        replayable = (
-            layers is not None
-            and layers.beam_setting
-            and graph.searcher
-            and graph.searcher.replayable
-        )
-        if not replayable or not isinstance(space, DenseSpace):
+        layers, space = graph.layers, graph.stored_space and graph.stored_space.dense
+        replayable = graph.searcher and graph.searcher.replayable
+        if not (replayable and layers and layers.beam_setting and space):
             raise NeedsQueriesError(
                 f"stored points may flatter this {graph.backend}, and its search cannot be replayed"
             )

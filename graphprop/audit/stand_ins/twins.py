@@ -42,8 +42,8 @@ def space_of_likeness(graph: Graph) -> Space:
     """Return a space in which a point is nearest to its copies, unlike under inner product."""
     space = graph.space
     if graph.metric == "inner_product":
-        dense = space if isinstance(space, DenseSpace) else graph.stored_space
-        if isinstance(dense, DenseSpace):
+        dense = space.dense or (graph.stored_space and graph.stored_space.dense)
+        if dense:
             return DenseSpace(dense.points, "euclidean", dense.rows)
     return space
 
