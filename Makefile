@@ -5,7 +5,8 @@ export PATH := $(abspath $(BIN)):$(PATH)
 # Libraries are installed without bytecode, so Python must keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 OLDEST := $(abspath build/oldest.txt)
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard graphprop/_core/*.pyx graphprop/_core/*.pxd graphprop/_core/kernels/*.h)
+CYTHON := $(shell find graphprop -name '*.pyx' -o -name '*.pxd')
+BUILD_INPUTS := pyproject.toml setup.py $(CYTHON) $(wildcard graphprop/_core/kernels/*.h)
 
 .PHONY: demo test test-oldest test-install lint docs fuzz promises clean
 
@@ -30,7 +31,7 @@ test-install:
 lint: $(VENV)/.extra-test $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint graphprop/_core/*.pyx graphprop/_core/*.pxd examples/*/*.pyx
+	$(BIN)/cython-lint $(CYTHON) examples/*/*.pyx
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
@@ -54,7 +55,7 @@ promises: $(VENV)/.extra-test
 include asv_benchmarks/bench.mk
 
 clean:
-	rm -rf $(VENV) .venv-* build dist *.egg-info graphprop/_core/*.so
+	rm -rf $(VENV) .venv-* build dist *.egg-info graphprop/_core/*.so graphprop/_core/*/*.so
 
 $(VENV)/.core: $(BUILD_INPUTS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

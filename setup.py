@@ -41,13 +41,13 @@ class BuildWithOpenMP(build_ext):
 
 extensions = [
     Extension(
-        f"graphprop._core.{source.stem}",
+        ".".join(source.with_suffix("").parts),
         [source.as_posix()],
         include_dirs=[CORE.as_posix()],
         depends=[header.as_posix() for header in sorted(CORE.glob("kernels/*.h"))],
         extra_compile_args=FLAGS,
     )
-    for source in sorted(CORE.glob("*.pyx"))
+    for source in sorted(CORE.rglob("*.pyx"))
 ]
 extensions.append(Extension(SHARED, [], extra_compile_args=FLAGS))
 

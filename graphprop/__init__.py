@@ -3,14 +3,14 @@
 from typing import TYPE_CHECKING
 
 try:
-    from ._core import simd as _simd  # noqa: F401
+    from ._core.kernels import simd as _simd  # noqa: F401
 except ImportError as error:
     raise ImportError(
         "graphprop's compiled core is missing. Inside a source checkout, Python finds the "
         "uncompiled source first: run `pip install -e .`, or start Python from another folder."
     ) from error
 
-from ._lazy import on_first_use
+from ._utils.lazy import on_first_use
 from .errors import InputError
 from .exact import exact_neighbors
 from .graph import Graph, as_graph, build

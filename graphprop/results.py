@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._core.oracle import Meter
-from ._typing import Settings
+from ._core.typing import Settings
 
 
 @dataclass(frozen=True)

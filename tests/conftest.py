@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from graphprop._core import simd
+from graphprop._core.kernels import simd
 from graphprop.exact import Scanner
 from graphprop.mend import links
 

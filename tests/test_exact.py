@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import graphprop as gp
-from graphprop._core import simd
-from graphprop._core.space import DenseSpace
+from graphprop._core.kernels import simd
+from graphprop._core.points.space import DenseSpace
 from graphprop.exact import Scanner, frame, scanner, trees
 from reference import METRICS, awkward_points, distances, knn, normal
 

@@ -20,7 +20,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn.neighbors import kneighbors_graph
 
 import graphprop as gp
-from graphprop._core.paging import is_mapped
+from graphprop._core.points.paging import is_mapped
 from graphprop.cli import main
 from graphprop.formats import npy, read_labels, read_neighbors, read_vectors
 from reference import damaged, hnswlib_index, knn, normal, row_recalls

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphprop as gp
-from graphprop._core.ranking import nearest_candidates
+from graphprop._core.scan.ranking import nearest_candidates
 from graphprop.adapter import Oracle
 from graphprop.exact import Scanner
 from graphprop.graph import chunks, points

@@ -16,7 +16,7 @@ import pytest
 from click.testing import CliRunner
 
 import graphprop as gp
-from graphprop._files import ACCESS_LIST, atomic_path
+from graphprop._utils.files import ACCESS_LIST, atomic_path
 from graphprop.cli import main
 from graphprop.report import write_page
 from libraries import library

@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphprop._core import paths
-from graphprop._core.layer import Layer
+from graphprop._core.walk import paths
+from graphprop._core.walk.layer import Layer
 
 
 def edges_of(layer):

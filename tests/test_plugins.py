@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from graphprop._core import simd
+from graphprop._core.kernels import simd
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 HEAD = "from graphprop.adapter import Adapter\n"

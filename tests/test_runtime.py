@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from graphprop._core import simd
+from graphprop._core.kernels import simd
 
 ROOT = Path(__file__).parent.parent
 
@@ -38,7 +38,7 @@ def test_a_missing_library_gives_the_install_command():
 
 @pytest.mark.parametrize("level", simd.levels())
 def test_the_environment_forces_a_simd_level(level):
-    code = "from graphprop._core import simd; print(simd.level())"
+    code = "from graphprop._core.kernels import simd; print(simd.level())"
     assert python(code, GRAPHPROP_SIMD=level) == level
     assert "does not run here" in python(code, GRAPHPROP_SIMD="mmx")
 
@@ -76,9 +76,10 @@ def test_a_forked_child_does_not_wait_for_its_parents_threads():
 
 def test_long_work_shows_a_progress_bar_at_a_terminal():
     code = (
-        "import time; from graphprop import _progress; from graphprop.cli.app import progress_bar\n"
+        "import time; from graphprop._utils import progress\n"
+        "from graphprop.cli.app import progress_bar\n"
         "with progress_bar():\n"
-        "    for step in _progress.short_steps('searching', 8, 1): time.sleep(0.2)"
+        "    for step in progress.short_steps('searching', 8, 1): time.sleep(0.2)"
     )
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
@@ -90,7 +91,7 @@ def test_long_work_shows_a_progress_bar_at_a_terminal():
 def test_the_core_builds_and_runs_without_openmp(tmp_path):
     shutil.copytree(ROOT / "graphprop", tmp_path / "graphprop")
     core = tmp_path / "graphprop/_core"
-    for stale in [*core.glob("threads.*.so"), *set(core.glob("*.pyx")) - {core / "threads.pyx"}]:
+    for stale in [*core.glob("threads.*.so"), *set(core.rglob("*.pyx")) - {core / "threads.pyx"}]:
         stale.unlink()  # only this one module uses OpenMP
     subprocess.run(
         [sys.executable, ROOT / "setup.py", "build_ext", "--build-lib", "."],

@@ -102,7 +102,7 @@ def mapped_hnswlib(name: str) -> tuple[Any, Path, Array]:
 
     That reads the pages which it would swap in, one at a time.
     """
-    from graphprop._core.search import Searcher
+    from graphprop._core.walk.search import Searcher
 
     path, data = saved_hnswlib(name), load(name)
     graph = gp.as_graph(path, metric="euclidean")

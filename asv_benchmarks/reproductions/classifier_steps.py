@@ -16,7 +16,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import graphprop as gp
 from graphprop import instances
-from graphprop._files import atomic_path
+from graphprop._utils.files import atomic_path
 from graphprop.classify.hvdm import Hvdm
 from graphprop.exact import Scanner
 from graphprop.exact.neighbors import search_all

@@ -14,7 +14,7 @@ from sklearn import datasets
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from graphprop._files import atomic_path
+from graphprop._utils.files import atomic_path
 
 #: One measurement's conditions and figures.
 Record = dict[str, Any]

@@ -1,3 +1,3 @@
-from .._typing import Floats
+from .typing import Floats
 
 def lower_bound(values: Floats, risk: float, population: float = 0) -> float: ...

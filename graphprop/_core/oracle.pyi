@@ -2,7 +2,7 @@ from collections.abc import Iterable
 
 from numpy.typing import ArrayLike
 
-from .._typing import Array, Slots
+from .typing import Array, Slots
 
 class Meter:
     degrees: int

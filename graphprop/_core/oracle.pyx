@@ -8,9 +8,9 @@ from graphprop.errors import InputError
 
 from libc.stdint cimport int32_t, uint64_t
 
-from .space cimport address
+from .points.space cimport address
 
-from .paging import LARGE_BYTES, fetch_rows, is_mapped
+from .points.paging import LARGE_BYTES, fetch_rows, is_mapped
 
 
 cdef class Meter:

@@ -1,12 +1,12 @@
 """Everything that a backend needs. The bundled adapters import nothing else."""
 
-from .._core.layer import Layer
 from .._core.oracle import ArrayOracle, Oracle
-from .._core.space import DenseSpace
-from .._files import mapped_bytes
-from .._progress import short_steps
-from .._typing import Array, Floats, Mask, Metric, Settings, Slots
-from .._validation import as_count, as_points, one_of, require
+from .._core.points.space import DenseSpace
+from .._core.typing import Array, Floats, Mask, Metric, Settings, Slots
+from .._core.walk.layer import Layer
+from .._utils.files import mapped_bytes
+from .._utils.progress import short_steps
+from .._utils.validation import as_count, as_points, one_of, require
 from ..errors import InputError
 from .base import Adapter, Setting, comes_from, temporarily
 from .changes import fingerprint

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._core.oracle import Oracle
-from .._files import write_npy
-from .._typing import Array, Floats, Mask, Metric, Settings, Slots
-from .._validation import as_count, as_number, is_sparse
+from .._core.typing import Array, Floats, Mask, Metric, Settings, Slots
+from .._utils.files import write_npy
+from .._utils.validation import as_count, as_number, is_sparse
 from ..errors import InputError
 from .edges import table_with_edges
 from .ids import IdMap

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from .._typing import Array
+from .._core.typing import Array
 
 # Odd and unequal, so that changing or moving any one word of a block changes the block's sum.
 WEIGHTS = np.arange(1, 1024, 2, dtype=np.uint64) ** 3 * np.uint64(0x9E3779B97F4A7C15)

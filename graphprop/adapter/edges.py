@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._core.oracle import Oracle
-from .._typing import Array, Floats, Slots
+from .._core.typing import Array, Floats, Slots
 from .layers import layer_of
 
 # Stored lengths may have been worked out in single precision, from products.

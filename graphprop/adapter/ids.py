@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array, Mask, Slots
+from .._core.typing import Array, Mask, Slots
 from ..errors import InputError, InputTypeError
 
 

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from .._core.hiding import HidingWalker
-from .._core.layer import Layer
 from .._core.oracle import ArrayOracle, Meter, Oracle
-from .._core.search import Searcher
-from .._core.space import Probes, Space
-from .._typing import Array, Mask, Settings, Slots
+from .._core.points.space import Probes, Space
+from .._core.typing import Array, Mask, Settings, Slots
+from .._core.walk.hiding import HidingWalker
+from .._core.walk.layer import Layer
+from .._core.walk.search import Searcher
 from .files import require_intact
 
 

@@ -3,7 +3,7 @@
 import math
 import sys
 
-from .._validation import as_count, as_number
+from .._utils.validation import as_count, as_number
 from ..errors import InputError
 
 _KISSING_NUMBERS = {1: 2, 2: 6, 3: 12, 4: 24, 8: 240, 24: 196_560}

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._core.oracle import Meter
-from .._core.paths import components
-from .._typing import Seed, Slots
-from .._validation import as_number, one_of
+from .._core.typing import Seed, Slots
+from .._core.walk.paths import components
+from .._utils.validation import as_number, one_of
 from ..graph import Graph, GraphLike, as_graph
 from ..graph.links import layers_of
 from ..results import Cost, Result, percent

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.betting import lower_bound
-from .._typing import Floats, Slots
-from .._validation import as_count, as_number
+from .._core.typing import Floats, Slots
+from .._utils.validation import as_count, as_number
 
 FIRST_ROUND_WITH_THRESHOLD = 64
 # Every round is a pass over the points, so aim each one at the size that will do.

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Seed
+from .._core.typing import Seed
 from ..graph import GraphLike, as_graph
 from .interval import StoppingRule
 from .readers import query_reader

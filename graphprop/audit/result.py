@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .._typing import Array, Floats
-from .._validation import require
+from .._core.typing import Array, Floats
+from .._utils.validation import require
 from ..errors import InputTypeError
 from ..results import Cost, Result, conditions, percent
 

@@ -9,10 +9,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from .._core.oracle import Meter, flatten_rows
-from .._core.ranking import nearest_candidates, outsiders
-from .._core.space import Probes
-from .._typing import Array, Floats, Slots
-from .._validation import thread_count
+from .._core.points.space import Probes
+from .._core.scan.ranking import nearest_candidates, outsiders
+from .._core.typing import Array, Floats, Slots
+from .._utils.validation import thread_count
 from ..errors import InputError
 from ..exact import Scanner
 from ..graph import Graph

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Floats, Slots
+from .._core.typing import Floats, Slots
 from .interval import Estimate, StoppingRule
 from .result import RecallResult, Scores, WorstRow
 

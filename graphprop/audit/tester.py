@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Seed
-from .._validation import as_count, as_number, one_of
+from .._core.typing import Seed
+from .._utils.validation import as_count, as_number, one_of
 from ..errors import InputError
 from ..graph import GraphLike, as_graph
 from ..results import Cost, Result, conditions, percent

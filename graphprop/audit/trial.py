@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._typing import Floats, Slots
+from .._core.typing import Floats, Slots
 from ..graph import Graph
 from .interval import Estimate, StoppingRule, sample_in_rounds
 from .result import RecallResult

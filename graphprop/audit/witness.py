@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Floats, Slots
+from .._core.typing import Floats, Slots
 from ..exact import Scanner
 from .rows import Reader, Rows
 

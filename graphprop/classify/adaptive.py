@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._core.codes import Coder, Router, aligned_zeros
-from .._core.cut_graph import CutGraph
-from .._core.layer import Layer
-from .._typing import Array, Floats, Slots
+from .._core.typing import Array, Floats, Slots
+from .._core.walk.codes import Coder, Router, aligned_zeros
+from .._core.walk.cut_graph import CutGraph
+from .._core.walk.layer import Layer
 from ..exact.frame import spread
 from .model import Links, Model, Request, SpaceMaker, State
 from .recheck import CodeFilter, Recheck
 
 if TYPE_CHECKING:
-    from .._core.cut_graph import Rule
+    from .._core.walk.cut_graph import Rule
 
 CODER_FIELDS = ("centre", "gain", "basis", "normalize", "residual_mean", "correlation")
 # A thorough walk has this many times the beam.

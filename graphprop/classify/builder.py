@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.space import DenseSpace, Space
-from .._typing import Array, Metric
+from .._core.points.space import DenseSpace, Space
+from .._core.typing import Array, Metric
 from ..adapter import Layer, Layers
 from ..errors import InputError
 from ..graph import build, registry

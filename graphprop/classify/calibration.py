@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Array, Mask
+from .._core.typing import Array, Mask
 from ..exact.costs import distance_nanoseconds
 from .adaptive import AdaptiveModel
 from .model import State

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from .._coding import MOST_DOUBT, choose_coding
-from .._core.layer import Layer
-from .._core.relink import relink
-from .._core.space import DenseSpace, Space
-from .._duplicates import merge_duplicates
-from .._typing import Array, Floats, Slots
+from .._core.points.space import DenseSpace, Space
+from .._core.typing import Array, Floats, Slots
+from .._core.walk.layer import Layer
+from .._core.walk.relink import relink
 from ..adapter import Layers
 from ..exact.costs import scan_nanoseconds
+from ..exact.duplicates import merge_duplicates
 from ..graph.links import both_ways
+from ..neighbors.coding import MOST_DOUBT, choose_coding
 from .adaptive import CODER_FIELDS, AdaptiveModel
 from .builder import Builder
 from .calibration import calibrate

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array, Slots
+from .._core.typing import Array, Slots
 from ..results import Result
 from .model import Links
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array
+from .._core.typing import Array
 from ..errors import InputError
 from ..graph.cluster import Parcel, send_once, whole_rows
 from .fitted import Fitted

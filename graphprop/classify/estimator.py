@@ -10,8 +10,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from .._typing import Array, Metric
-from .._validation import (
+from .._core.typing import Array, Metric
+from .._utils.validation import (
     column_names,
     is_dask,
     require_same_order,

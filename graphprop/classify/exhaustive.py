@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core.layer import Layer
-from .._core.tree import Tree
-from .._typing import Array, Floats, Slots
-from .._validation import require_finite
+from .._core.scan.tree import Tree
+from .._core.typing import Array, Floats, Slots
+from .._core.walk.layer import Layer
+from .._utils.validation import require_finite
 from ..adapter import Layers
 from ..errors import InputError
 from ..exact import Scanner, trees

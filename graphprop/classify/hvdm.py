@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.hvdm import HvdmSpace
-from .._typing import Array, Floats, Mask
+from .._core.points.hvdm import HvdmSpace
+from .._core.typing import Array, Floats, Mask
 from ..errors import InputError
 from .model import State
 

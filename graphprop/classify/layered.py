@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._core.layer import Layer
-from .._core.search import Searcher
-from .._typing import Array, Floats, Slots
+from .._core.typing import Array, Floats, Slots
+from .._core.walk.layer import Layer
+from .._core.walk.search import Searcher
 from ..adapter import Layers
 from .model import Links, Model, Request, SpaceMaker, State
 

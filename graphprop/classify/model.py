@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from .._core.space import Space
-from .._typing import Array, Floats, Slots
+from .._core.points.space import Space
+from .._core.typing import Array, Floats, Slots
 
 STRATEGIES = ("adaptive", "exact", "nsw", "hnsw")
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array
-from .._validation import require
+from .._core.typing import Array
+from .._utils.validation import require
 from ..errors import InputError
 from .cut import undirected_edges
 from .model import Links

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Array
+from .._core.typing import Array
 from .model import State
 
 # Half of the 2 points that a class may lose, as trials are only samples.

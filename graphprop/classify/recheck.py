@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.codes import Coder, Router
-from .._core.ranking import nearest_candidates
-from .._core.space import DenseSpace
-from .._typing import Array, Floats, Slots
+from .._core.points.space import DenseSpace
+from .._core.scan.ranking import nearest_candidates
+from .._core.typing import Array, Floats, Slots
+from .._core.walk.codes import Coder, Router
 from ..exact import Scanner
 from ..exact.neighbors import search_all
 from .model import SpaceMaker, State

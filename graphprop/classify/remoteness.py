@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._core.layer import Layer
-from .._core.ranking import nearest_candidates
-from .._core.space import Space
-from .._duplicates import row_blocks
-from .._typing import Array, Floats, Slots
+from .._core.points.space import Space
+from .._core.scan.ranking import nearest_candidates
+from .._core.typing import Array, Floats, Slots
+from .._core.walk.layer import Layer
+from ..exact.duplicates import row_blocks
 from ..exact.frame import spread
 from ..graph.links import layer_matrix
 from .vertices import metric_of

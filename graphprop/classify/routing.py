@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
-from .._core.codes import Router, aligned_zeros, assign
-from .._typing import Array, Slots
+from .._core.typing import Array, Slots
+from .._core.walk.codes import Router, aligned_zeros, assign
 
 BRANCHING = 32
 LEAF_SIZE = 12

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.codes import aligned_zeros
-from .._files import atomic_path, mapped_bytes
+from .._core.walk.codes import aligned_zeros
+from .._utils.files import atomic_path, mapped_bytes
 from ..errors import InputError
 from ..formats.paths import existing_file
 from .model import State

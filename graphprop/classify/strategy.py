@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .._core.space import Space
+from .._core.points.space import Space
 from ..adapter import Layers
 from ..exact.costs import scan_nanoseconds
 from ..exact.trees import may_have_tree

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import Array, Floats, Mask, Slots
+from .._core.typing import Array, Floats, Mask, Slots
 from ..exact import Scanner
 from ..exact.neighbors import search_all
 from .training import Training

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._core.space import Space
-from .._duplicates import row_blocks
-from .._typing import Array, Floats, Slots
+from .._core.points.space import Space
+from .._core.typing import Array, Floats, Slots
+from ..exact.duplicates import row_blocks
 from .model import State
 from .training import Training
 

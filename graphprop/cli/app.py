@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from .. import __version__, _progress
+from .. import __version__
+from .._utils import progress
 from ..errors import InputError, InputTypeError, MissingLibraryError, hide_passwords
 
 EXIT_FOR_VERDICT = {True: 0, False: 1, None: 3}
@@ -43,11 +44,11 @@ def progress_bar() -> Iterator[None]:
             bar.desc, bar.total = stage, total
             bar.update(done - bar.n)
 
-        token = _progress.listener.set(show)
+        token = progress.listener.set(show)
         try:
             yield
         finally:
-            _progress.listener.reset(token)
+            progress.listener.reset(token)
 
 
 @contextmanager

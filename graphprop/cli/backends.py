@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from .. import __version__
-from .._core import simd, threads
+from .._core import threads
+from .._core.kernels import simd
 from ..graph import registry
 from .options import echo_json, json_option
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from .._typing import Array
+from .._core.typing import Array
 from ..audit import KnnCheck, RecallResult, check_knn, graph_recall, query_recall
 from ..audit.readers import NeedsQueriesError
 from ..audit.result import NEEDS_POINTS

@@ -7,9 +7,9 @@ import click
 import numpy as np
 
 from .. import formats
-from .._core.space import METRICS
-from .._typing import Array
-from .._validation import as_points, column_names, require_finite, require_same_order
+from .._core.points.space import METRICS
+from .._core.typing import Array
+from .._utils.validation import as_points, column_names, require_finite, require_same_order
 from ..classify import distribute, saving
 from ..classify.fitted import request_of
 from ..classify.model import DEFAULTS, STRATEGIES

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from .. import health, mend
-from .._files import atomic_path
-from .._typing import Array
+from .._core.typing import Array
+from .._utils.files import atomic_path
 from ..errors import InputError
 from ..graph import Graph
 from . import options

@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from .. import formats
-from .._core.space import METRICS
-from .._validation import is_sparse, require
+from .._core.points.space import METRICS
+from .._utils.validation import is_sparse, require
 from ..errors import InputError, hide_passwords
 from ..graph import Graph, as_graph
 from ..graph.cluster import SharedFileChunks

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from .. import formats
-from .._files import require_writable
+from .._utils.files import require_writable
 from ..errors import InputError, hide_passwords
 from ..formats.parts import parts_of
 from ..results import Result

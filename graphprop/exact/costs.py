@@ -1,6 +1,6 @@
 """Rough costs on one core. They are counted, not timed, so that a seed gives one result."""
 
-from .._core.space import Space
+from .._core.points.space import Space
 
 
 def distance_nanoseconds(space: Space) -> float:

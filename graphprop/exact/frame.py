@@ -5,9 +5,9 @@ Nothing here can change a result: the bounds hold in any frame, under any orthon
 
 import numpy as np
 
-from .._core.projection import multiply, orthonormal, to_panels
-from .._core.space import DenseSpace, Probes
-from .._typing import Array, Floats, Slots
+from .._core.points.space import DenseSpace, Probes
+from .._core.scan.projection import multiply, orthonormal, to_panels
+from .._core.typing import Array, Floats, Slots
 
 CENTRE_ROWS = 64
 BASIS_ROWS = 768

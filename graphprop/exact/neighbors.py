@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array, Floats, Metric, Slots
-from .._validation import as_count, thread_count
+from .._core.typing import Array, Floats, Metric, Slots
+from .._utils.validation import as_count, thread_count
 from ..errors import InputError
 from ..formats import read_vectors, recorded_metric
 from ..graph.points import as_queries, hold_points

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._core.scan import Scan
-from .._core.space import Probes, Space
-from .._core.tree import Tree
-from .._progress import report
-from .._typing import Array, Floats, Slots
+from .._core.points.space import Probes, Space
+from .._core.scan.scan import Scan
+from .._core.scan.tree import Tree
+from .._core.typing import Array, Floats, Slots
+from .._utils.progress import report
 from ..graph.chunked_space import ChunkedSpace, Nearest, merge_nearest, nothing_found
 from ..graph.spaces import MappedSpace
 from . import frame, trees

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from .._core.space import Probes, Space
-from .._core.tree import MAX_TREE_DIM, Tree
-from .._typing import Slots
+from .._core.points.space import Probes, Space
+from .._core.scan.tree import MAX_TREE_DIM, Tree
+from .._core.typing import Slots
 from .costs import scan_nanoseconds
 from .frame import spread
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._typing import Array
+from .._core.typing import Array
 from .request import Request, listing
 
 #: Columns in the file's order. One that holds a vector in each row is 2-D.

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from .._typing import Array
+from .._core.typing import Array
 from ..errors import InputError
 
 #: Up to 18 digits fit in an int64.

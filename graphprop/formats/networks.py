@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .._validation import require
+from .._utils.validation import require
 from .request import Request
 
 INTEGER = re.compile(r"0|-?[1-9]\d*")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._typing import Array
+from .._core.typing import Array
 from .request import Request
 
 # Smaller members are read, so that their checksum is verified.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .._validation import require
+from .._utils.validation import require
 
 HDF5_BASED = (".h5", ".hdf5", ".h5ad")
 #: The variables that name folders in which HDF5 looks for the files that another refers to.

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._typing import Array
-from .._validation import is_sparse
+from .._core.typing import Array
+from .._utils.validation import is_sparse
 from ..errors import InputError, InputTypeError, MissingLibraryError
 from . import networks, npy, parquet, stores, text, vecs
 from .paths import existing_file

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import require
+from .._utils.validation import require
 from ..errors import InputError
 from .request import Request
 

@@ -10,8 +10,8 @@ from itertools import islice, tee
 
 import numpy as np
 
-from .._typing import Array
-from .._validation import require
+from .._core.typing import Array
+from .._utils.validation import require
 from . import columns, labels
 from .columns import LABEL_NAME, is_number
 from .request import Request

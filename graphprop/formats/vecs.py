@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._core.paging import fetch_rows
-from .._files import mapped_bytes
-from .._typing import Array
+from .._core.points.paging import fetch_rows
+from .._core.typing import Array
+from .._utils.files import mapped_bytes
 from .request import Request
 
 VECS_TYPES = {".fvecs": "<f4", ".ivecs": "<i4", ".bvecs": "u1"}

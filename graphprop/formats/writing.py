@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .._files import atomic_path, write_npy
-from .._typing import Array
-from .._validation import require
+from .._core.typing import Array
+from .._utils.files import atomic_path, write_npy
+from .._utils.validation import require
 from ..errors import InputError
 from .labels import to_cell
 

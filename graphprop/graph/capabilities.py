@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._progress import short_steps
-from .._typing import Array, Mask, Settings, Slots
+from .._core.typing import Array, Mask, Settings, Slots
+from .._utils.progress import short_steps
 from ..adapter import Adapter, ArrayOracle, Oracle
 from ..errors import InputError
 from .sources import SearchCallable

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.ranking import nearest_candidates
-from .._core.space import Probes, Space
-from .._typing import Array, Floats, Slots
+from .._core.points.space import Probes, Space
+from .._core.scan.ranking import nearest_candidates
+from .._core.typing import Array, Floats, Slots
 from ..errors import InputError
 from .chunks import Chunks, Piece
 

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._core.paging import fetch_rows, is_mapped
-from .._progress import report
-from .._typing import Array, Slots
-from .._validation import as_points
+from .._core.points.paging import fetch_rows, is_mapped
+from .._core.typing import Array, Slots
+from .._utils.progress import report
+from .._utils.validation import as_points
 from ..errors import PointError
 
 CHUNK_BYTES = 64 * 2**20

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import require
+from .._utils.validation import require
 from .chunks import Chunks, Found, Piece, Work
 
 MERGED_AT_ONCE = 16

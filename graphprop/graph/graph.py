@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.space import DenseSpace, Space
-from .._typing import Array, Mask, Metric, Settings, Slots
-from .._validation import as_count
+from .._core.points.space import DenseSpace, Space
+from .._core.typing import Array, Mask, Metric, Settings, Slots
+from .._utils.validation import as_count
 from ..adapter import Adapter, IdMap, Layers, Oracle
 from ..errors import InputError, InputTypeError, PointError
 from .capabilities import Description, NeighborLists, Rewriter, Search

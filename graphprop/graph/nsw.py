@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core.nsw import build_nsw
-from .._core.search import Searcher
-from .._core.space import Space
-from .._typing import Array, Mask, Metric, Settings, Slots
-from .._validation import as_count
+from .._core.points.space import Space
+from .._core.typing import Array, Mask, Metric, Settings, Slots
+from .._core.walk.nsw import build_nsw
+from .._core.walk.search import Searcher
+from .._utils.validation import as_count
 from ..adapter import Adapter, IdMap, Layer, Layers, Setting
 from .spaces import make_space
 

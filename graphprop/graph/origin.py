@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import is_sparse
+from .._utils.validation import is_sparse
 from ..errors import InputError
 
 Stamp = tuple[tuple[int, int, int], ...]

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.paging import LARGE_BYTES, is_mapped
-from .._typing import Array
-from .._validation import (
+from .._core.points.paging import LARGE_BYTES, is_mapped
+from .._core.typing import Array
+from .._utils.validation import (
     as_points,
     is_dask,
     is_readable_in_place,
@@ -44,7 +44,7 @@ def hold_points(value: Any) -> Points:
     if isinstance(value, Chunks):
         return value
     if is_sparse(value):
-        from .._sparse import as_sparse_vectors
+        from .._utils.sparse import as_sparse_vectors
 
         return as_sparse_vectors(value, "points")
     if comes_from(value, "h5py") and hasattr(value, "is_virtual"):
@@ -82,7 +82,7 @@ def as_queries(value: Any, dim: int, columns: list[str] | None = None) -> Array:
     require_whole_mappings(value)
     queries: Array
     if is_sparse(value):
-        from .._sparse import as_sparse_vectors
+        from .._utils.sparse import as_sparse_vectors
 
         queries = as_sparse_vectors(value, "queries")
     else:

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._validation import one_of
+from .._utils.validation import one_of
 from ..adapter import Adapter
 from ..errors import InputError, InputTypeError
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Slots
+from .._core.typing import Slots
 from ..adapter import Adapter, IdMap
 from ..adapter.ids import id_array
 from ..errors import InputError

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._core.oracle import Meter
-from .._core.sparse import check_structure
-from .._typing import Array, Floats, Mask
+from .._core.points.sparse import check_structure
+from .._core.typing import Array, Floats, Mask
 from ..adapter import (
     Adapter,
     ArrayOracle,

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core.paging import fetch_rows, is_mapped
-from .._core.space import METRICS, DenseSpace, Probes, Space
-from .._core.sparse import SparseSpace
-from .._typing import Array, Floats, Metric, Slots
-from .._validation import is_sparse, one_of
+from .._core.points.paging import fetch_rows, is_mapped
+from .._core.points.space import METRICS, DenseSpace, Probes, Space
+from .._core.points.sparse import SparseSpace
+from .._core.typing import Array, Floats, Metric, Slots
+from .._utils.validation import is_sparse, one_of
 from ..adapter import IdMap
 from ..errors import InputError
 from .chunked_space import ChunkedSpace

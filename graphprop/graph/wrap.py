@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import formats
-from .._core.space import Space
-from .._typing import Array, Metric, Seed, Settings
-from .._validation import as_points, column_names, is_sparse, require_finite, thread_count
+from .._core.points.space import Space
+from .._core.typing import Array, Metric, Seed, Settings
+from .._utils.validation import as_points, column_names, is_sparse, require_finite, thread_count
 from ..adapter import Adapter, IdMap, Oracle
 from ..adapter.ids import id_array
 from ..errors import InputError, InputTypeError

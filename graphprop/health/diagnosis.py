@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array, Seed
+from .._core.typing import Array, Seed
 from ..audit import RecallResult
 from ..audit.readers import best_reader
 from ..audit.trial import Trial

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._core.oracle import flatten_rows
-from .._core.space import METRICS, DenseSpace, Probes
-from .._typing import Slots
+from .._core.points.space import METRICS, DenseSpace, Probes
+from .._core.typing import Slots
 from ..audit.readers import best_reader
 from ..audit.rows import Reader
 from ..audit.trial import Trial

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Slots
+from .._core.typing import Slots
 from ..audit.rows import Reader
 from ..graph import Graph
 from .findings import Case, Finding

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core import paths
-from .._duplicates import duplicate_groups, row_blocks
-from .._typing import Floats, Mask, Slots
+from .._core.typing import Floats, Mask, Slots
+from .._core.walk import paths
+from ..exact.duplicates import duplicate_groups, row_blocks
 from ..graph import Graph
 from ..graph.links import layers_of
 from ..graph.spaces import row_norms

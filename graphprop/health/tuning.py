@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Seed
-from .._validation import as_number
+from .._core.typing import Seed
+from .._utils.validation import as_number
 from ..audit import RecallResult
 from ..audit.readers import query_reader
 from ..audit.result import NEEDS_POINTS

@@ -4,8 +4,8 @@ from itertools import combinations, product
 
 import numpy as np
 
-from .._typing import Array, Floats, Seed
-from .._validation import as_count
+from .._core.typing import Array, Floats, Seed
+from .._utils.validation import as_count
 from ..audit.bounds import kissing_number
 
 GOLAY_GENERATOR = (0, 2, 4, 5, 6, 10, 11)  # the exponents of the cyclic code's polynomial

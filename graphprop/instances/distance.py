@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core.oracle import Meter
-from .._progress import short_steps
+from .._utils.progress import short_steps
 from ..audit import graph_recall
 from ..graph import Graph, GraphLike, as_graph
 

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from .._typing import Array, Seed
-from .._validation import as_count, as_number
+from .._core.typing import Array, Seed
+from .._utils.validation import as_count, as_number
 from ..errors import InputError
 from .instance import Instance, renumbered, require_size, share_of
 

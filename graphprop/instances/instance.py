@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._core.layer import MAX_VERTICES
-from .._typing import Array, Metric
-from .._validation import require
+from .._core.typing import Array, Metric
+from .._core.walk.layer import MAX_VERTICES
+from .._utils.validation import require
 from ..errors import InputError
 from ..graph import Graph, as_graph
 

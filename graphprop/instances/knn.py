@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.ranking import outsiders
-from .._typing import Array, Mask, Metric, Seed, Slots
-from .._validation import as_count, as_number, as_points, one_of
+from .._core.scan.ranking import outsiders
+from .._core.typing import Array, Mask, Metric, Seed, Slots
+from .._utils.validation import as_count, as_number, as_points, one_of
 from ..audit.rows import Reader
 from ..errors import InputError
 from ..exact import exact_neighbors

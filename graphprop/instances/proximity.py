@@ -6,9 +6,9 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 from scipy.spatial.distance import pdist, squareform
 
-from .._progress import short_steps
-from .._typing import Array, Floats, Mask, Metric
-from .._validation import as_points, one_of, require_finite
+from .._core.typing import Array, Floats, Mask, Metric
+from .._utils.progress import short_steps
+from .._utils.validation import as_points, one_of, require_finite
 from ..errors import InputError
 from ..graph.spaces import make_space
 from .instance import Instance

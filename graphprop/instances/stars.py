@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._typing import Array, Floats, Seed
-from .._validation import as_count
+from .._core.typing import Array, Floats, Seed
+from .._utils.validation import as_count
 from ..exact import exact_neighbors
 from .directions import kissing_directions, separated_directions
 from .instance import Instance, renumbered, require_size

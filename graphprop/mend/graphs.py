@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.paths import changes, degrees, reversed_links
-from .._typing import Floats, Slots
+from .._core.typing import Floats, Slots
+from .._core.walk.paths import changes, degrees, reversed_links
 from ..adapter import ArrayOracle, Layer
 from ..adapter.layers import layer_of
 from ..audit.rows import Reader

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.paths import changes
-from .._typing import Array
+from .._core.typing import Array
+from .._core.walk.paths import changes
 from ..adapter import Layer
 from ..audit import RecallResult
 from ..audit.readers import best_reader

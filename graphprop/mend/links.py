@@ -4,10 +4,10 @@ from itertools import groupby
 
 import numpy as np
 
-from .._core.paths import reversed_links, spanning_tree
-from .._core.search import Searcher
-from .._core.space import DenseSpace, Space
-from .._typing import Array, Mask, Slots
+from .._core.points.space import DenseSpace, Space
+from .._core.typing import Array, Mask, Slots
+from .._core.walk.paths import reversed_links, spanning_tree
+from .._core.walk.search import Searcher
 from ..adapter import Layer
 from ..exact import Scanner
 from ..exact.costs import distance_nanoseconds, scan_nanoseconds

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Seed
-from .._validation import as_number
+from .._core.typing import Seed
+from .._utils.validation import as_number
 from ..errors import InputError
 from ..graph import GraphLike, as_graph
 from .graphs import repair_graph

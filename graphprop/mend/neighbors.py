@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._coding import MOST_DOUBT, choose_coding
-from .._core.codes import assign
 from .._core.oracle import flatten_rows
-from .._core.paths import reversed_links
-from .._core.ranking import outsiders
-from .._core.refine import Refiner
-from .._progress import report
-from .._typing import Floats, Slots
+from .._core.scan.ranking import outsiders
+from .._core.typing import Floats, Slots
+from .._core.walk.codes import assign
+from .._core.walk.paths import reversed_links
+from .._core.walk.refine import Refiner
+from .._utils.progress import report
 from ..adapter import ArrayOracle, Layer
 from ..audit.rows import Reader
 from ..audit.trial import Trial
@@ -22,6 +21,7 @@ from ..exact.costs import distance_nanoseconds, scan_nanoseconds
 from ..exact.frame import spread
 from ..graph import Graph
 from ..graph.links import layer_matrix
+from ..neighbors.coding import MOST_DOUBT, choose_coding
 
 VERTICES_AT_ONCE = 512
 # Scores that a walk computes for each vertex that it expands, roughly.

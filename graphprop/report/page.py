@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-from .._files import atomic_path
+from .._utils.files import atomic_path
 from ..audit import RecallResult
 from ..health import Diagnosis, Finding, Tuning
 from ..results import Result, plain

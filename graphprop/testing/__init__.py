@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .._lazy import on_first_use
+from .._utils.lazy import on_first_use
 from .recall import assert_recall
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._typing import Array, Metric
+from .._core.typing import Array, Metric
 from ..errors import InputTypeError
 from ..graph.wrap import Backend
 from . import reading, searching, writing

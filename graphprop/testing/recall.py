@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Seed
+from .._core.typing import Seed
 from ..audit import RecallResult, graph_recall, query_recall
 from ..graph import GraphLike, as_graph
 from ..health import diagnose

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from .._core.oracle import Meter
-from .._typing import Array, Floats, Metric, Slots
-from .._validation import as_number, as_points, require_finite
+from .._core.typing import Array, Floats, Metric, Slots
+from .._utils.validation import as_number, as_points, require_finite
 from ..adapter import Adapter
 from ..errors import InputError
 from ..formats.paths import existing_file

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import graph as graphs
-from .._validation import is_sparse
+from .._utils.validation import is_sparse
 from ..errors import InputError
 from ..graph import Graph
 from .specimen import (

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from ..._core.oracle import flatten_rows
-from ..._core.ranking import outsiders
-from ..._core.space import Probes
-from ..._typing import Floats, Slots
+from ..._core.points.space import Probes
+from ..._core.scan.ranking import outsiders
+from ..._core.typing import Floats, Slots
 from ...errors import InputError
 from ...graph import Graph
 from ..rows import Reader, Rows

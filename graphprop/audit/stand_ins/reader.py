@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.ranking import outsiders
-from ..._core.space import Probes
-from ..._typing import Floats, Slots
+from ..._core.points.space import Probes
+from ..._core.scan.ranking import outsiders
+from ..._core.typing import Floats, Slots
 from ...graph import Graph
 from ..interval import Estimate, StoppingRule
 from ..rows import GroundTruth, Reader, Rows

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..._core.oracle import flatten_rows
-from ..._core.ranking import nearest_candidates
-from ..._core.space import Probes, Space
-from ..._typing import Floats, Slots
+from ..._core.points.space import Probes, Space
+from ..._core.scan.ranking import nearest_candidates
+from ..._core.typing import Floats, Slots
 from ...exact import Scanner
 from ...graph.spaces import row_norms
 from ..rows import Reader

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.space import DenseSpace, Space
-from ..._typing import Floats, Mask, Slots
+from ..._core.points.space import DenseSpace, Space
+from ..._core.typing import Floats, Mask, Slots
 from ...exact import Scanner
 from ...graph import Graph
 
@@ -42,8 +42,7 @@ def space_of_likeness(graph: Graph) -> Space:
     """Return a space in which a point is nearest to its copies, unlike under inner product."""
     space = graph.space
     if graph.metric == "inner_product":
-        dense = space.dense or (graph.stored_space and graph.stored_space.dense)
-        if dense:
+        if dense := space.dense or (graph.stored_space or space).dense:
             return DenseSpace(dense.points, "euclidean", dense.rows)
     return space
 

@@ -1,0 +1,1 @@
+"""The SIMD kernels, one header a level, and the choice among them."""

@@ -1,0 +1,1 @@
+"""Points in memory, and the exact distances between them."""

@@ -1,0 +1,1 @@
+"""The one exact scan, and the bounds that spare it most distances."""

@@ -1,0 +1,16 @@
+from ..points.space import Probes, Space
+from ..typing import Array, Floats, Slots
+
+class Scan:
+    def __init__(
+        self,
+        space: Space,
+        targets: Slots | None,
+        probes: Probes,
+        k: int,
+        radii: Floats | None,
+        frame: tuple[Floats, float, Array | None] | None,
+        n_threads: int,
+    ) -> None: ...
+    def feed(self, start: int, stop: int) -> None: ...
+    def nearest(self) -> tuple[Slots, Floats]: ...

@@ -1,0 +1,71 @@
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
+
+from ..kernels.simd cimport gp_fast_fn, gp_kernels
+from ..points.space cimport DenseSpace
+
+
+cdef enum:
+    MOST_BLOCK_ROWS = 2052  # 2,048 in whole tiles, which bounds the buffers on the stack
+
+
+cdef struct Sketch:
+    # A vector in the frame: each length is an upper bound.
+    float length
+    float error       # how far the float32 vector is from the true one
+    float step        # the codes' unit
+    float code_norm   # the codes' squared length
+    float code_error  # how far the codes are from the true vector (or from its projection)
+
+
+cdef class Frame:
+    cdef DenseSpace space
+    cdef const gp_kernels* kernels
+    cdef gp_fast_fn fast
+    cdef Py_ssize_t stride, first_part, later_parts, components, code_dim
+    cdef bint coded, overlaps
+    cdef double scale
+    cdef float rounding
+    cdef object centre, basis
+    cdef const double[::1] origin
+    cdef const float[::1] ones
+    cdef const void* centre_data
+    cdef const void* basis_data
+
+
+cdef class Prepared:
+    cdef Frame frame
+    cdef Py_ssize_t size
+    cdef float* vectors
+    cdef float* projected
+    cdef uint8_t* codes
+    cdef Sketch* sketches
+    cdef list buffers
+
+
+cdef class PreparedPoints(Prepared):
+    cdef Py_ssize_t capacity
+    cdef float* terms
+    cdef int load(self, const int64_t* slots, Py_ssize_t count) except -1 nogil
+
+
+cdef class QueryBatch(Prepared):
+    cdef const double[::1] gains, offsets
+    cdef int8_t* panels
+    cdef Py_ssize_t panel_bytes
+
+
+cdef class Sieve:
+    cdef Frame frame
+    cdef QueryBatch batch
+    cdef float* products
+    cdef float* limits
+    cdef float[::1] reach
+    cdef list buffers
+    cdef int[::1] pairs
+    cdef void set_radius(self, Py_ssize_t query, double radius) noexcept nogil
+    cdef void leaders(self, PreparedPoints points, Py_ssize_t panel, Py_ssize_t wanted,
+                      int32_t* rows) noexcept nogil
+    cdef Py_ssize_t survivors(self, PreparedPoints points, Py_ssize_t first, Py_ssize_t count,
+                              Py_ssize_t panel, bint multiplied) noexcept nogil
+    cdef bint may_be_within(self, PreparedPoints points, Py_ssize_t row,
+                            Py_ssize_t query) noexcept nogil

@@ -1,0 +1,326 @@
+"""Rigorous lower bounds that spare the scan nearly all of its exact distances.
+
+Vectors are moved into a frame (centred, scaled, and normalised under cosine) as float32. A pair
+is then dropped if its 8-bit codes, optionally of a projection, prove it to lie beyond the query's
+radius, or else if its float32 distance does. Manhattan distance has no use for products, but
+sum |q - x| = sum q + sum x - 2 sum min(q, x) takes the same form, with overlaps in their place.
+Each bound allows for its own rounding, so the frame and the basis affect speed only.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, fabs, sqrt, sqrtf
+from libc.stdint cimport uint16_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from ..kernels.simd cimport (
+    GP_COSINE, GP_EUCLIDEAN, GP_F32, GP_F64, GP_INNER_PRODUCT, GP_MANHATTAN, GP_MOST_CODED_DIM,
+    GP_PANEL, GP_TILE, gp_rounding, kernels, lowest_bit, prefetch_bytes, round_up,
+)
+from ..points.space cimport Probes, address, allocate
+
+from .projection import to_panels
+
+cdef float UNIT_ROUNDOFF = 2.0 ** -24
+cdef float LONGEST = 1e9  # a longer vector could overflow float32, so it passes every bound
+cdef float UNBOUNDED = 4e9  # an error above any distance between the other vectors
+cdef float UNDERFLOW = 1e-15  # above any length that is lost where squares underflow
+
+
+cdef class Frame:
+    """The frame `(vector - centre) * scale` for a space, where `scale` is a power of two.
+
+    `basis` is None or, under Euclidean or cosine distance, orthonormal columns stored as panels.
+    """
+
+    def __init__(self, DenseSpace space not None, centre, double scale, basis):
+        cdef int metric = space.metric_code
+        if centre.shape != (space.dim,) or not (
+            basis is None or (basis.shape[1:] == (space.dim, GP_PANEL) and metric <= GP_COSINE)
+        ):
+            raise ValueError("the centre and basis must fit the space")
+        self.space, self.scale, self.kernels = space, scale, kernels()
+        self.fast = self.kernels.fast[GP_EUCLIDEAN if metric == GP_COSINE else metric][GP_F32]
+        self.rounding = (space.dim + 32) * UNIT_ROUNDOFF  # one a term, and 32 for the other steps
+        self.stride = round_up(space.dim, 8)  # the kernels' grain, in floats
+        # A long sum may be given up after 5/8 and 13/16 of it; short parts would not repay a call.
+        self.first_part = max(round_up(self.stride * 5 // 8, 32), 256)
+        self.later_parts = max(round_up(self.stride * 3 // 16, 32), 128)
+        self.overlaps = metric == GP_MANHATTAN and space.dim <= GP_MOST_CODED_DIM
+        self.coded = metric != GP_MANHATTAN and space.dim <= GP_MOST_CODED_DIM
+        self.centre = (centre * scale).astype("f8" if space.type_code == GP_F64 else "f4")
+        self.basis = None if basis is None else np.ascontiguousarray(basis, np.float32)
+        self.centre_data, self.basis_data = address(self.centre), address(self.basis)
+        self.ones = np.ones(self.stride, np.float32) if self.overlaps else None
+        self.origin = np.zeros(space.dim)
+        self.components = 0 if basis is None else GP_PANEL * len(basis)
+        self.code_dim = self.components + 8 if self.components else self.stride
+
+
+cdef class Prepared:
+    """Room for some vectors in a frame, as float32 and as codes."""
+
+    def __init__(self, Frame frame not None, Py_ssize_t rows):
+        self.frame, self.buffers = frame, []
+        self.vectors = <float*>allocate(self.buffers, 4 * rows * frame.stride)
+        self.projected = <float*>allocate(self.buffers, 4 * rows * (frame.components + 8))
+        self.codes = <uint8_t*>allocate(self.buffers, rows * frame.code_dim)
+        self.sketches = <Sketch*>allocate(self.buffers, rows * sizeof(Sketch))
+
+
+cdef class PreparedPoints(Prepared):
+    """A block of stored points. It depends on no query, so it can serve any batch in its frame."""
+
+    def __init__(self, Frame frame not None, Py_ssize_t wanted_rows):
+        # The codes of 48 kB stay near the first cache, with at least 4 tiles and at most 64. For
+        # the sake of `wanted_rows` they may take up to 1.6 MB, which is about a second cache.
+        rows = min(max(48_000 // frame.stride, 4 * GP_TILE), 64 * GP_TILE)
+        rows = max(rows, min(wanted_rows, MOST_BLOCK_ROWS, 1_600_000 // frame.stride))
+        self.capacity = round_up(rows, GP_TILE)
+        super().__init__(frame, self.capacity)
+        self.terms = <float*>allocate(self.buffers, 4 * 3 * self.capacity)
+
+    cdef int load(self, const int64_t* slots, Py_ssize_t count) except -1 nogil:
+        """Prepare up to `capacity` points, in place of those that were here."""
+        cdef Py_ssize_t stored_type = self.frame.space.type_code, dim = self.frame.space.dim
+        cdef Py_ssize_t i, prefetched = min(self.frame.space.row_bytes, 512)  # the rest follows
+        cdef double gain = self.frame.scale, squared_norm
+        cdef const void* source
+        cdef Sketch* sketch
+        self.size = count
+        for i in range(count):
+            source = self.frame.space.row(slots[i])
+            if i + 2 < count:
+                prefetch_bytes(self.frame.space.row(slots[i + 2]), prefetched)
+            if self.frame.space.metric_code == GP_COSINE:
+                squared_norm = self.frame.kernels.exact[GP_EUCLIDEAN][stored_type](
+                    &self.frame.origin[0], source, dim)
+                gain = self.frame.scale / sqrt(squared_norm) if squared_norm > 0 else 0
+            if not describe(self, self.frame, i, self.frame.kernels.shift[stored_type](
+                source, gain, self.frame.centre_data, dim, self.vectors + i * self.frame.stride
+            )):
+                with gil:
+                    self.frame.space.vectors([slots[i]])  # raises for NaN or infinity
+            elif 0 < gain < 1e-37:  # float32 holds so small a gain only roughly
+                self.sketches[i].error = UNBOUNDED
+            if self.frame.overlaps:
+                self.terms[3 * i + 1] = least_sum(self, self.frame, i)
+        if not self.frame.coded:
+            return 0
+        encode(self, self.frame, False)
+        for i in range(count):
+            sketch = &self.sketches[i]
+            self.terms[3 * i], self.terms[3 * i + 2] = sketch.step, sketch.code_error
+            self.terms[3 * i + 1] = (
+                sketch.length if self.frame.space.metric_code == GP_INNER_PRODUCT else
+                sketch.code_norm * (1 - self.frame.rounding) - sketch.code_error * sketch.code_error
+            )
+        return 0
+
+
+cdef class QueryBatch(Prepared):
+    """Queries in a frame, packed in panels as the kernels read them."""
+
+    def __init__(self, Frame frame not None, Probes probes not None):
+        cdef Py_ssize_t n_panels = round_up(probes.size, GP_PANEL) // GP_PANEL, i
+        if probes.dim != frame.space.dim:
+            raise ValueError("the queries must fit the space")
+        super().__init__(frame, n_panels * GP_PANEL)
+        centre, gains = frame.centre.astype(np.float64), np.full(probes.size, frame.scale)
+        if frame.space.metric_code == GP_INNER_PRODUCT:
+            # query . point = query . (point - centre) + query . centre, with the query at length 1
+            norms = np.sqrt(np.einsum("ij,ij->i", probes.vectors, probes.vectors))
+            gains = 1 / np.where(norms > 0, norms, 1)
+            self.offsets = (np.einsum("ij,j->i", probes.vectors, centre) * gains
+                            + 1e-10 * np.abs(centre).sum())  # covers float64's rounding
+            centre = np.zeros_like(centre)
+        cdef const void* centre_data = address(centre)
+        self.size, self.gains = probes.size, gains
+        if frame.coded:
+            self.panel_bytes = frame.kernels.panel_bytes(frame.code_dim)
+            self.panels = <int8_t*>allocate(self.buffers, n_panels * self.panel_bytes)
+        with nogil:
+            for i in range(self.size):
+                describe(self, frame, i, frame.kernels.shift[GP_F64](
+                    probes.vector(i), self.gains[i], centre_data, probes.dim,
+                    self.vectors + i * frame.stride))
+            if frame.coded:
+                encode(self, frame, True)
+                for i in range(n_panels):
+                    frame.kernels.pack(self.codes + i * GP_PANEL * frame.code_dim, frame.code_dim,
+                                       self.panels + i * self.panel_bytes)
+        if frame.overlaps and self.size:
+            vectors = np.asarray(<float[:self.size, :frame.stride]>self.vectors)
+            self.buffers.append(panels := to_panels(vectors[:, :probes.dim].T))
+            self.panels, self.panel_bytes = <int8_t*>address(panels), panels[0].nbytes
+
+
+cdef float least_sum(Prepared block, Frame frame, Py_ssize_t row) noexcept nogil:
+    """Return a vector's sum, less all that rounding can add to a Manhattan distance from it."""
+    cdef Sketch* sketch = &block.sketches[row]
+    cdef float total = -frame.kernels.fast[GP_INNER_PRODUCT][GP_F32](
+        &frame.ones[0], block.vectors + row * frame.stride, frame.stride)
+    return total - sqrtf(frame.stride) * (4 * frame.rounding * sketch.length + 2 * sketch.error)
+
+
+cdef bint describe(Prepared block, Frame frame, Py_ssize_t row, float squares) noexcept nogil:
+    """Record a shifted vector's length and error; return whether it can be bounded."""
+    cdef Sketch* sketch = &block.sketches[row]
+    sketch.length = sqrtf(squares) * (1 + frame.rounding)
+    if not sketch.length < LONGEST:
+        memset(block.vectors + row * frame.stride, 0, 4 * frame.stride)
+        sketch.length, sketch.error = 0, UNBOUNDED
+        return False
+    sketch.error = 4 * UNIT_ROUNDOFF * sketch.length + UNDERFLOW  # shifting rounds up to 4 times
+    if frame.space.metric_code == GP_COSINE:
+        sketch.error += 4 * UNIT_ROUNDOFF * <float>frame.scale
+    return True
+
+
+cdef void encode(Prepared block, Frame frame, bint are_queries) noexcept nogil:
+    cdef float* rows = block.projected if frame.basis_data else block.vectors
+    cdef float* row
+    cdef float allowance, residual, projection_error = 0
+    cdef Py_ssize_t i, j
+    cdef Sketch* sketch
+    cdef gp_rounding rounded
+    if frame.basis_data:
+        frame.kernels.project(block.vectors, block.size, frame.stride, frame.space.dim,
+                              frame.basis_data, frame.components, rows, frame.code_dim)
+    for i in range(block.size):
+        sketch, row = &block.sketches[i], rows + i * frame.code_dim
+        if frame.basis_data:
+            # The length outside the basis is one more coordinate, spread over eight bytes.
+            projection_error = sqrtf(frame.components) * frame.rounding * sketch.length
+            allowance = 2 * projection_error + 6 * frame.rounding * sketch.length
+            allowance *= sketch.length
+            residual = frame.kernels.fast[GP_INNER_PRODUCT][GP_F32](row, row, frame.components)
+            residual += sketch.length * sketch.length
+            residual = sqrtf(residual) if residual > 0 else 0
+            projection_error += allowance / (max(residual, sqrtf(allowance)) + UNDERFLOW)
+            for j in range(frame.components, frame.code_dim):
+                row[j] = residual * sqrtf(0.125)
+        rounded = frame.kernels.quantize(row, frame.code_dim, are_queries,
+                                         block.codes + i * frame.code_dim)
+        sketch.step, sketch.code_norm = rounded.step, rounded.squared_norm
+        # The hundredth covers the rounding of these errors themselves.
+        sketch.code_error = 1.01 * (rounded.error + projection_error + 2 * sketch.error)
+
+
+cdef class Sieve:
+    """One thread's limits for a batch of queries, against blocks of up to `rows` points."""
+
+    def __init__(self, QueryBatch batch not None, Py_ssize_t rows):
+        self.frame, self.batch, self.buffers = batch.frame, batch, []
+        self.products = <float*>allocate(self.buffers, 4 * GP_PANEL * rows)
+        self.limits = <float*>allocate(self.buffers, 4 * 3 * round_up(batch.size, GP_PANEL))
+        self.reach, self.pairs = np.empty(batch.size, "f4"), np.empty(GP_PANEL * rows, np.intc)
+
+    cdef void set_radius(self, Py_ssize_t query, double radius) noexcept nogil:
+        """Let through, from now on, only the points that may lie strictly within the radius."""
+        cdef Sketch* sketch = &self.batch.sketches[query]
+        cdef float* limits = self.limits + query // GP_PANEL * 3 * GP_PANEL + query % GP_PANEL
+        cdef int metric = self.frame.space.metric_code
+        cdef double reach, unit = 1 / <double>sketch.step if self.frame.coded else 0
+        if metric == GP_INNER_PRODUCT:
+            # The least dot product in the frame that is within the radius, less its rounding.
+            reach = -radius * self.batch.gains[query] * self.frame.scale - self.batch.offsets[query]
+            reach = min(max(reach - 1e-5 * fabs(reach), -2.0 * LONGEST), 2.0 * LONGEST)
+            self.reach[query] = reach
+            limits[0] = reach * unit
+            limits[GP_PANEL] = -(sketch.code_error + self.frame.rounding) * unit
+            limits[2 * GP_PANEL] = -(1.01 + sketch.code_error) * unit
+        elif radius <= 0:
+            self.reach[query] = -1
+            limits[0], limits[GP_PANEL], limits[2 * GP_PANEL] = 1e37, 0, 0  # above any product
+        else:
+            # Between unit vectors, 1 - cos is half the squared Euclidean distance. 1e-11 covers
+            # float64's rounding of it, and 1e15 keeps the square of the reach within float32.
+            reach = (sqrt(2 * radius + 1e-11) if metric == GP_COSINE else radius) * self.frame.scale
+            self.reach[query] = reach = min(reach * (1 + self.frame.rounding), 1e15)
+            if self.frame.overlaps:
+                limits[0] = (least_sum(self.batch, self.frame, query) - reach) / 2
+                limits[GP_PANEL] = 0.5
+                return
+            reach = min(reach + sketch.code_error, 2.0 * UNBOUNDED)
+            limits[0] = (sketch.code_norm * (1 - self.frame.rounding) - reach * reach) * unit / 2
+            limits[GP_PANEL] = unit / 2
+            limits[2 * GP_PANEL] = -reach * unit
+
+    cdef void leaders(self, PreparedPoints points, Py_ssize_t panel, Py_ssize_t wanted,
+                      int32_t* rows) noexcept nogil:
+        """List each query's likeliest rows, as (wanted, 16), and keep those from `survivors`."""
+        cdef Py_ssize_t i
+        multiply(self, points, 0, points.size, panel, self.products, NULL)
+        self.frame.kernels.leaders(self.products, points.size - points.size % GP_TILE,
+                                   points.terms, self.limits + panel * 3 * GP_PANEL, wanted, rows)
+        for i in range(wanted * GP_PANEL):
+            if rows[i] >= 0:
+                self.products[rows[i] * GP_PANEL + i % GP_PANEL] = -INFINITY
+
+    cdef Py_ssize_t survivors(self, PreparedPoints points, Py_ssize_t first, Py_ssize_t count,
+                              Py_ssize_t panel, bint multiplied) noexcept nogil:
+        """List in `pairs`, as row * 16 + lane, what the products with a panel let pass.
+
+        The rows are `count` from `first`, a multiple of the tile. `leaders` has `multiplied` them.
+        """
+        cdef uint16_t passed[MOST_BLOCK_ROWS + 4]  # read four at a time
+        cdef Py_ssize_t lanes = min(self.batch.size - panel * GP_PANEL, <Py_ssize_t>GP_PANEL)
+        cdef uint64_t bits, used = ((1ULL << lanes) - 1) * 0x0001000100010001ULL
+        cdef Py_ssize_t row, found = 0
+        if multiplied or self.frame.overlaps:
+            if not multiplied:
+                multiply(self, points, first, count, panel, self.products, NULL)
+            self.frame.kernels.compare(self.products, count, points.terms + 3 * first,
+                                       self.limits + panel * 3 * GP_PANEL, passed)
+        elif self.frame.coded:
+            multiply(self, points, first, count, panel, NULL, passed)
+        else:
+            memset(passed, 255, 2 * count)
+        memset(&passed[count], 0, 8)
+        for row in range(0, count, 4):
+            memcpy(&bits, &passed[row], 8)
+            bits &= used
+            while bits:
+                self.pairs[found] = (first + row) * GP_PANEL + lowest_bit(bits)
+                found += 1
+                bits &= bits - 1
+        return found
+
+    cdef bint may_be_within(self, PreparedPoints points, Py_ssize_t row,
+                            Py_ssize_t query) noexcept nogil:
+        cdef Sketch* sketch = &points.sketches[row]
+        cdef const float* vector = self.batch.vectors + query * self.frame.stride
+        cdef const float* point = points.vectors + row * self.frame.stride
+        cdef float reach = self.reach[query], distance = 0
+        cdef float error = 2 * (sketch.error + self.batch.sketches[query].error)
+        cdef Py_ssize_t start = 0, length = self.frame.first_part, stride = self.frame.stride
+        if self.frame.space.metric_code == GP_INNER_PRODUCT:
+            error = 2 * (self.frame.rounding * sketch.length + sketch.error)
+            return error - self.frame.fast(vector, point, stride) >= reach
+        if reach < 0:
+            return False
+        if self.frame.space.metric_code == GP_MANHATTAN:
+            reach += error * sqrtf(stride)
+        else:
+            reach = (reach + error) * (reach + error)
+        while start < stride and distance <= reach:
+            distance += self.frame.fast(vector + start, point + start, min(length, stride - start))
+            start += length
+            length = self.frame.later_parts
+        return distance <= reach
+
+
+cdef void multiply(Sieve sieve, PreparedPoints points, Py_ssize_t first, Py_ssize_t count,
+                   Py_ssize_t panel, float* products, uint16_t* passed) noexcept nogil:
+    """Store the points' products with a panel of queries; without `products`, which pass."""
+    cdef const int8_t* packed = sieve.batch.panels + panel * sieve.batch.panel_bytes
+    cdef Py_ssize_t stride = sieve.frame.stride, code_dim = sieve.frame.code_dim
+    count = round_up(count, GP_TILE)
+    if sieve.frame.overlaps:
+        sieve.frame.kernels.overlap(points.vectors + first * stride, count, stride,
+                                    sieve.frame.space.dim, packed, GP_PANEL, products, GP_PANEL)
+    else:
+        sieve.frame.kernels.sieve(points.codes + first * code_dim, count, code_dim,
+                                  points.terms + 3 * first, packed,
+                                  sieve.limits + panel * 3 * GP_PANEL, passed, products)

@@ -1,0 +1,11 @@
+from ..points.space import DenseSpace, Probes
+from ..typing import Floats, Slots
+
+MAX_TREE_DIM: int
+
+class Tree:
+    order: Slots
+    def __init__(self, space: DenseSpace, slots: Slots) -> None: ...
+    def nearest(
+        self, probes: Probes, k: int, radii: Floats | None, n_threads: int
+    ) -> tuple[Slots, Floats, int]: ...

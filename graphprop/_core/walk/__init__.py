@@ -1,0 +1,1 @@
+"""The one beam walk, the links that it follows, and everything that steers it."""

@@ -1,0 +1,40 @@
+from libc.stdint cimport int8_t, int32_t
+
+from ..points.space cimport DenseSpace
+
+cdef enum:
+    RESIDUAL_BYTES = 4
+    ENCODE_ROWS = 24
+    MAX_CHILDREN = 128
+    MAX_CODE_BYTES = 4096
+
+
+cdef struct Extra:
+    # Squared lengths, in code units, that a code does not show.
+    float offset   # what to add to a code distance to estimate the true one
+    float clipped  # what lay outside the codes' range
+
+
+cdef class Coder:
+    cdef readonly object centre, basis
+    cdef readonly double gain
+    cdef readonly float residual_mean, correlation
+    cdef readonly Py_ssize_t dim, width, scratch_size
+    cdef readonly bint normalize
+    cdef const double[::1] wide_centre, origin
+    cdef const float[::1] narrow_centre
+    cdef const void* panels
+    cdef Py_ssize_t stride
+
+    cdef void encode(self, DenseSpace rows, Py_ssize_t first, Py_ssize_t count, bint are_queries,
+                     float* scratch, int8_t* codes, Extra* extras) noexcept nogil
+
+
+cdef class Router:
+    cdef readonly object centroids, spans
+    cdef const int8_t[:, ::1] centroid_view
+    cdef const int32_t[:, ::1] span_view
+    cdef Py_ssize_t n_codes
+
+    cdef int32_t leaf(self, const int8_t* code) noexcept nogil
+    cdef int check(self, const int8_t[:, ::1] codes) except -1

@@ -1,0 +1,38 @@
+from numpy.typing import DTypeLike
+
+from ..points.space import DenseSpace
+from ..typing import Array, Floats, Slots
+
+class Coder:
+    centre: Floats
+    gain: float
+    basis: Array | None
+    normalize: bool
+    residual_mean: float
+    correlation: float
+    dim: int
+    width: int
+    def __init__(
+        self,
+        centre: Floats,
+        gain: float,
+        basis: Array | None,
+        normalize: bool,
+        residual_mean: float = 0,
+        correlation: float = 0,
+    ) -> None: ...
+    def encode_all(
+        self, rows: DenseSpace, are_queries: bool, n_threads: int
+    ) -> tuple[Array, Array]: ...
+
+class Router:
+    centroids: Array
+    spans: Array
+    def __init__(self, centroids: Array, spans: Array) -> None: ...
+    def radii(self, codes: Array) -> Array: ...
+    def within(self, codes: Array, radii: Array, code: Array, reach: float) -> Slots: ...
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
+def axes_in(width: int) -> int: ...
+def pack_basis(axes: Floats) -> Array: ...
+def assign(codes: Array, centroids: Array) -> Array: ...

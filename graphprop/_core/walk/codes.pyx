@@ -1,0 +1,254 @@
+"""Compact codes for the adaptive walk, and the tree that picks a query's starting vertices."""
+
+import numpy as np
+
+from graphprop.errors import InputError
+
+from libc.math cimport NAN, sqrt, sqrtf
+from libc.stdint cimport int16_t, int64_t, uint32_t, uint64_t
+
+from ..kernels.simd cimport (
+    GP_EUCLIDEAN, GP_F32, GP_F64, GP_INNER_PRODUCT, GP_PANEL, kernels, prefetch_bytes, round_up,
+)
+from ..points.space cimport address
+from ..threads cimport Task, run_all
+
+# Rows and axes are multiplied as 16-bit integers, at this length: twice as fast as in float32.
+cdef float SHORT_UNIT = 32000
+
+cdef int32_t COUNTING[MAX_CHILDREN]
+COUNTING[:] = range(MAX_CHILDREN)
+
+
+def axes_in(Py_ssize_t width):
+    """Return how many axes fit a projected code of `width` bytes."""
+    return width - RESIDUAL_BYTES
+
+
+def pack_basis(axes):
+    """Lay out orthonormal columns for a `Coder`, leaving room for the length that they miss."""
+    dim, count = axes.shape
+    shorts = np.zeros((round_up(dim, 32), round_up(count + RESIDUAL_BYTES, 32)), np.int16)
+    shorts[:dim, :count] = np.rint(axes * SHORT_UNIT)
+    return shorts.reshape(len(shorts) // 2, 2, -1, GP_PANEL).transpose(2, 0, 3, 1).copy()
+
+
+cdef class Coder:
+    """Rounds `(row - centre) * gain` to signed bytes; with a packed `basis`, its projection.
+
+    The last bytes of a projected code hold the length that the basis leaves out. If near points'
+    leftovers have the given `correlation` c, their squared distance is on average
+    (r_point - c r_query)^2 + (1 - c^2) r_query^2, whose first term the code distance includes.
+    """
+
+    def __init__(self, centre, double gain, basis, bint normalize, float residual_mean=0,
+                 float correlation=0):
+        self.centre, self.gain, self.normalize = centre, gain, normalize
+        self.residual_mean, self.correlation = residual_mean, correlation
+        self.dim, = centre.shape
+        self.basis, self.stride = basis, round_up(self.dim, 32)
+        self.width = self.stride if basis is None else GP_PANEL * len(basis)
+        if not 0 < self.width <= MAX_CODE_BYTES or self.width % 32 or not (basis is None or (
+            basis.shape[1:] == (self.stride // 2, GP_PANEL, 2) and basis.dtype == np.int16
+            and basis.flags.c_contiguous
+        )):
+            raise InputError("the model is corrupt: its codes do not fit its points")
+        self.wide_centre, self.origin = centre * gain, np.zeros(self.dim)
+        self.narrow_centre = (centre * gain).astype(np.float32)
+        self.panels = address(basis)
+        self.scratch_size = ENCODE_ROWS * (2 * self.stride + self.width)
+
+    def __reduce__(self):
+        return Coder, (self.centre, self.gain, self.basis, self.normalize, self.residual_mean,
+                       self.correlation)
+
+    cdef void encode(self, DenseSpace rows, Py_ssize_t first, Py_ssize_t count, bint are_queries,
+                     float* scratch, int8_t* codes, Extra* extras) noexcept nogil:
+        """Encode up to ENCODE_ROWS rows. `scratch` starts as zeros; NaN is clipped as NaN."""
+        cdef const void* centre = &self.narrow_centre[0]
+        cdef int16_t* shorts = <int16_t*>(scratch + ENCODE_ROWS * self.stride)
+        cdef float* projected = scratch + 2 * ENCODE_ROWS * self.stride
+        cdef float units[ENCODE_ROWS]
+        cdef float* row
+        cdef double gain = self.gain, squared_norm
+        cdef float residual, unit
+        cdef Py_ssize_t i, j
+        if rows.type_code == GP_F64:
+            centre = &self.wide_centre[0]
+        for i in range(count):
+            if first + i + 1 < rows.size:
+                prefetch_bytes(rows.row(first + i + 1), min(rows.row_bytes, 1024))
+            if self.normalize:
+                squared_norm = kernels().exact[GP_EUCLIDEAN][rows.type_code](
+                    &self.origin[0], rows.row(first + i), self.dim)
+                gain = self.gain / sqrt(squared_norm) if squared_norm != 0 else 0
+            extras[i].offset = kernels().shift[rows.type_code](
+                rows.row(first + i), gain, centre, self.dim, scratch + i * self.stride)
+            if self.panels and extras[i].offset < 1e30:
+                units[i] = (sqrtf(extras[i].offset) + <float>1e-9) / SHORT_UNIT
+                kernels().to_shorts(scratch + i * self.stride, self.stride, 1 / units[i],
+                                    shorts + i * self.stride)
+        if self.panels:
+            kernels().project_shorts(shorts, count, self.stride // 2, self.stride // 2,
+                                     self.panels, self.width, projected, self.width)
+        for i in range(count):
+            if not extras[i].offset < 1e30:
+                extras[i].clipped = NAN
+                continue
+            row, residual = scratch + i * self.stride, 0
+            if self.panels:
+                row, unit = projected + i * self.width, units[i] / SHORT_UNIT
+                for j in range(self.width):
+                    row[j] *= unit
+                residual = kernels().fast[GP_INNER_PRODUCT][GP_F32](row, row, self.width)
+                residual = sqrtf(max(extras[i].offset + residual, 0))
+                for j in range(self.width - RESIDUAL_BYTES, self.width):
+                    row[j] = ((self.correlation if are_queries else 1) * residual
+                              - self.residual_mean) / sqrtf(RESIDUAL_BYTES)
+            extras[i].offset = (1 - self.correlation * self.correlation) * residual * residual
+            extras[i].clipped = kernels().to_bytes(row, self.width, codes + i * self.width)
+
+    def encode_all(self, DenseSpace rows not None, bint are_queries, int n_threads):
+        """Return the rows' codes, and each one's (offset, clipped)."""
+        cdef Encoding task = Encoding()
+        if rows.dim != self.dim:
+            raise InputError(f"rows have {rows.dim} columns, but the codes are for {self.dim}")
+        task.coder, task.rows, task.are_queries = self, rows, are_queries
+        task.scratch = np.zeros((max(n_threads, 1), self.scratch_size), np.float32)
+        task.codes = codes = aligned_zeros((rows.size, self.width), np.int8)
+        task.extras = extras = np.empty((rows.size, 2), np.float32)
+        run_all(task, round_up(rows.size, ENCODE_ROWS) // ENCODE_ROWS, n_threads)
+        return codes, extras
+
+
+def aligned_zeros(shape, dtype):
+    """Return an array that starts on a cache line."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + 128, np.uint8)
+    start = -buffer.ctypes.data % 128
+    return buffer[start:start + size].view(dtype).reshape(shape)
+
+
+cdef class Encoding(Task):
+    cdef Coder coder
+    cdef DenseSpace rows
+    cdef bint are_queries
+    cdef float[:, ::1] scratch, extras
+    cdef int8_t[:, ::1] codes
+
+    cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
+        cdef Py_ssize_t first = item * ENCODE_ROWS
+        self.coder.encode(self.rows, first, min(<Py_ssize_t>ENCODE_ROWS, self.rows.size - first),
+                          self.are_queries, &self.scratch[thread, 0], &self.codes[first, 0],
+                          <Extra*>&self.extras[first, 0])
+        return 0
+
+
+cdef inline int32_t nearest_code(const int8_t* code, const int8_t* table, Py_ssize_t count,
+                                 Py_ssize_t width) noexcept nogil:
+    cdef uint32_t scores[MAX_CHILDREN]
+    cdef uint64_t best = <uint64_t>-1
+    cdef Py_ssize_t i
+    kernels().code_distances(code, table, width, COUNTING, count, scores)
+    for i in range(count):
+        best = min(best, <uint64_t>scores[i] << 32 | i)
+    return <int32_t>best
+
+
+def assign(const int8_t[:, ::1] codes, const int8_t[:, ::1] centroids):
+    """Return the number of each code's nearest centroid."""
+    cdef int32_t[::1] nearest = np.empty(codes.shape[0], np.int32)
+    cdef Py_ssize_t i, width = codes.shape[1]
+    if centroids.shape[1] != width or width % 32 or not 0 < centroids.shape[0] <= MAX_CHILDREN:
+        raise ValueError("the centroids do not fit the codes")
+    with nogil:
+        for i in range(codes.shape[0]):
+            nearest[i] = nearest_code(&codes[i, 0], &centroids[0, 0], centroids.shape[0], width)
+    return np.asarray(nearest)
+
+
+cdef class Router:
+    """A k-means tree over codes. Node 0 is the root.
+
+    A node's span is (first, count, is_leaf): of its child nodes, or of a leaf's vertices.
+    """
+
+    def __init__(self, centroids, spans):
+        self.centroid_view, self.span_view = self.centroids, self.spans = centroids, spans
+        if spans.shape != (len(centroids), 3) or not len(spans):
+            raise InputError("the model is corrupt: its routing tree has the wrong shape")
+        first, count, is_leaf = spans.T.astype(np.int64)
+        leads_down = (first > np.arange(len(spans))) & (first + count <= len(spans))
+        if not ((first >= 0) & (count > 0) & (count <= MAX_CHILDREN)
+                & (leads_down | (is_leaf != 0))).all():
+            raise InputError("the model is corrupt: its routing tree is not a tree")
+        self.n_codes = (first + count)[is_leaf != 0].max()
+
+    def __reduce__(self):
+        return Router, (self.centroids, self.spans)
+
+    cdef int32_t leaf(self, const int8_t* code) noexcept nogil:
+        cdef int32_t node = 0, first
+        while not self.span_view[node, 2]:
+            first = self.span_view[node, 0]
+            node = first + nearest_code(code, &self.centroid_view[first, 0],
+                                        self.span_view[node, 1], self.centroid_view.shape[1])
+        return node
+
+    def radii(self, const int8_t[:, ::1] codes):
+        """Return the distance from each node's centroid to the farthest code below it."""
+        cdef float[::1] radii = np.zeros(len(self.spans), np.float32)
+        cdef int32_t[::1] parents = np.zeros(len(self.spans), np.int32)
+        cdef uint32_t scores[MAX_CHILDREN]
+        cdef int32_t node, above, first, count, i
+        self.check(codes)
+        for node in range(radii.shape[0]):
+            first, count, above = self.span_view[node, 0], self.span_view[node, 1], node
+            if not self.span_view[node, 2]:
+                parents[first:first + count] = node
+                continue
+            while above:
+                kernels().code_distances(&self.centroid_view[above, 0], &codes[first, 0],
+                                         codes.shape[1], COUNTING, count, scores)
+                for i in range(count):
+                    radii[above] = max(radii[above], sqrtf(scores[i]))
+                above = parents[above]
+        return np.asarray(radii)
+
+    def within(self, const int8_t[:, ::1] codes, const float[::1] radii, const int8_t[::1] code,
+               double reach):
+        """Return the number of every one of the `codes` that is within `reach` of `code`."""
+        cdef int64_t[::1] found = np.empty(codes.shape[0], np.int64)
+        cdef int32_t[::1] pending = np.empty(len(self.spans), np.int32)
+        cdef uint32_t scores[MAX_CHILDREN]
+        cdef Py_ssize_t n_found = 0, n_pending = 1, width = codes.shape[1]
+        cdef int32_t node, first, count, i
+        cdef bint is_leaf
+        self.check(codes)
+        if radii.shape[0] != pending.shape[0] or code.shape[0] != width:
+            raise InputError("the model is corrupt: its radii do not fit its routing tree")
+        pending[0] = 0
+        with nogil:
+            while n_pending:
+                n_pending -= 1
+                node = pending[n_pending]
+                first, count = self.span_view[node, 0], self.span_view[node, 1]
+                is_leaf = self.span_view[node, 2]
+                kernels().code_distances(
+                    &code[0], &codes[first, 0] if is_leaf else &self.centroid_view[first, 0],
+                    width, COUNTING, count, scores)
+                for i in range(count):
+                    if is_leaf:
+                        if sqrtf(scores[i]) <= reach and n_found < found.shape[0]:
+                            found[n_found] = first + i
+                            n_found += 1
+                    elif (sqrtf(scores[i]) <= reach + radii[first + i]
+                          and n_pending < pending.shape[0]):
+                        pending[n_pending] = first + i
+                        n_pending += 1
+        return np.array(found[:n_found])
+
+    cdef int check(self, const int8_t[:, ::1] codes) except -1:
+        if codes.shape[1] != self.centroid_view.shape[1] or codes.shape[0] < self.n_codes:
+            raise InputError("the model is corrupt: its codes do not fit its routing tree")
+        return 0

@@ -1,0 +1,18 @@
+from ..points.space import Probes, Space
+from ..typing import Array, Floats, Mask, Slots
+from .layer import Layer
+
+class Refiner:
+    def __init__(
+        self,
+        space: Space,
+        layer: Layer,
+        live: Mask | None,
+        codes: Array | None = None,
+        queries: Array | None = None,
+        offsets: Array | None = None,
+        band: float = 0,
+    ) -> None: ...
+    def nearest(
+        self, probes: Probes, k: int, beam: int, n_threads: int
+    ) -> tuple[Slots, Floats]: ...

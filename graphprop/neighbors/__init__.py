@@ -1,0 +1,1 @@
+"""Finds near neighbours fast, by a walk on compact codes."""
