@@ -56,7 +56,7 @@ class EdgeSample:
             noise, slack = squared if measure == "sqeuclidean" else np.sqrt(squared), 0
         telling = ~((lengths[:, -1] <= slack) & (self.stored[:, 0] <= noise))
         errors: Array = (np.abs(lengths - self.stored) - slack).clip(min=0) / self.stored
-        return errors[telling]
+        return errors.compress(telling, axis=0)
 
     def _by_count(self, measure: str) -> Array:
         """Return each edge's length on the first 1, 2, ... columns."""

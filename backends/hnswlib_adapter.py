@@ -187,9 +187,9 @@ class HnswlibAdapter(Adapter):
         """Replay the search on a mapped file, which may be larger than memory."""
         space, live = DenseSpace(self.points, self.metric), ~self.layout.deleted
         live = live if allowed is None else live & allowed
-        probes = space.query_probes(np.asarray(queries, np.float32))  # as hnswlib rounds them
+        prepared = space.query_probes(np.asarray(queries, np.float32))  # as hnswlib rounds them
         return self._layers.replay(
-            space, probes, k, settings, None if live.all() else live, n_threads
+            space, prepared, k, settings, None if live.all() else live, n_threads
         )
 
     @cached_property

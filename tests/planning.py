@@ -1,7 +1,7 @@
 """Overrules the classifier's planning."""
 
 from graphprop.classify import compile, strategy
-from graphprop.exact.costs import scan_nanoseconds
+from graphprop.planning.costs import scan_nanoseconds
 
 
 def prefer_walks(patch, above=strategy.SMALL_DATA):

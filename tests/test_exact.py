@@ -118,7 +118,7 @@ def test_ties_break_by_id_on_any_number_of_threads(n_jobs):
 def test_routes_agree_with_ties_radii_and_targets(seed, dim, levels, scale, k, metric, bounded):
     rng = np.random.default_rng(seed)
     space = DenseSpace(scale * rng.integers(-levels, levels, (1200, dim)).astype(float), metric)
-    targets, probes = np.flatnonzero(rng.random(1200) < 0.8), space.probes(np.arange(70))
+    targets, probes = np.flatnonzero(rng.random(1200) < 0.8), space.as_queries(np.arange(70))
     radii = Scanner(space, None, 1).nearest(probes, 9)[1][:, -1] if bounded else None
 
     def search():
@@ -144,7 +144,7 @@ def test_a_tree_is_kept_only_where_it_prunes(dim, wanted):
 def test_degenerate_points_do_not_defeat_the_tree(points):
     space = DenseSpace(points, "euclidean")
     tree, _ = trees.tried_tree(space, None, None, 3)
-    _, found, measured = tree.nearest(space.probes(np.arange(500)), 3, None, 1)
+    _, found, measured = tree.nearest(space.as_queries(np.arange(500)), 3, None, 1)
     assert not found.any()
     assert measured < 500 * 100
 

@@ -79,14 +79,14 @@ def test_any_chunking_gives_the_nearest_with_ties_by_slot(seed, cuts, metric, sh
     slots, candidates = rng.integers(whole.size, size=9), rng.integers(whole.size, size=40)
     offsets = np.sort([0, *rng.integers(41, size=8), 40])
     for search in (
-        lambda space: Scanner(space, targets, 1).nearest(space.probes(slots), 4),
-        lambda space: nearest_candidates(space, space.probes(slots), offsets, candidates, 4, 1),
+        lambda space: Scanner(space, targets, 1).nearest(space.as_queries(slots), 4),
+        lambda space: nearest_candidates(space, space.as_queries(slots), offsets, candidates, 4, 1),
     ):
         np.testing.assert_array_equal(search(split), search(whole))
     stored = grid if rows is None else grid[rows]
     np.testing.assert_array_equal(split.walkable().points, stored)
     np.testing.assert_allclose(
-        split.measure(split.probes(slots), 2, candidates),
+        split.measure(split.as_queries(slots), 2, candidates),
         distances(stored[slots], stored[candidates], metric)[2],
         atol=1e-12,
     )
@@ -125,7 +125,7 @@ def test_slots_and_files_beyond_2_to_the_32(tmp_path):
 
     graph = gp.as_graph(Wrong(n), tmp_path / "x.npy")
     last = np.arange(n - 4, n)
-    found = Scanner(graph.space, last, 1).nearest(graph.space.probes(last), 1)
+    found = Scanner(graph.space, last, 1).nearest(graph.space.as_queries(last), 1)
     assert (n - found[0].ravel()).tolist() == [3, 4, 3, 2]
     witness = gp.check_knn(graph, 1, rng=0).witness
     assert (witness.neighbor, witness.neighbor_distance, witness.closer_distance) == (n - 1, 100, 0)

@@ -121,7 +121,7 @@ def test_other_kinds_of_index_ask_for_queries(factory):
 def test_a_hidden_point_is_never_returned(seed, n, n_twins, bridges):
     rng, points = np.random.default_rng(seed), normal(seed, n, 3)
     graph = gp.as_graph(hnswlib_index(points, M=3))
-    probes, twins = graph.space.probes(np.arange(n)), rng.integers(-1, n, size=(n, n_twins))
+    probes, twins = graph.space.as_queries(np.arange(n)), rng.integers(-1, n, size=(n, n_twins))
     found = graph.layers.replay(
         graph.space,
         probes,

@@ -15,7 +15,7 @@ from benchmarks.data import Array, cached
 from benchmarks.timing import seconds
 
 import graphprop as gp
-from graphprop.audit.rows import Reader
+from graphprop.audit.rows import QuerySource
 from graphprop.instances import line_gadgets, query_lower_bound
 
 from .study import BUNDLED, Record, Steps, pooled, split
@@ -118,7 +118,7 @@ def true_neighbors(name: str, points: Array, k: int) -> tuple[Array, Array]:
 
 def claimed_rows(graph: gp.Graph, k: int, truth: tuple[Array, Array]) -> tuple[Array, float]:
     """Return the k neighbours that a graph claims for each point, and their epsilon-distance."""
-    reader = Reader(graph, k, None, 1)
+    reader = QuerySource(graph, k, None, 1)
     rows = reader.rows(np.arange(len(graph)))
     return rows.slots, float(reader.misses(rows, *truth)[0].mean() / k)
 

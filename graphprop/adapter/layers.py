@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from .._core.oracle import ArrayOracle, Meter, Oracle
-from .._core.points.space import Probes, Space
+from .._core.points.space import Queries, Space
 from .._core.typing import Array, Mask, Settings, Slots
 from .._core.walk.hiding import HidingWalker
 from .._core.walk.layer import Layer
@@ -36,7 +36,7 @@ class Layers:
     def replay(
         self,
         space: Space,
-        probes: Probes,
+        queries: Queries,
         k: int,
         settings: Settings,
         live: Mask | None,
@@ -46,16 +46,16 @@ class Layers:
         twins: Slots | None = None,
         bridges: bool = False,
     ) -> Slots:
-        """Search as the library does. With `mask_self`, as if each stored probe were absent.
+        """Search as the library does. With `mask_self`, as if each stored query were absent.
 
         Its row of `twins`, padded with -1, is then absent too. With `bridges`, the search follows
         the links that would have been made in their place.
         """
-        hidden = np.column_stack([probes.slots] if twins is None else [probes.slots, twins])
+        hidden = np.column_stack([queries.slots] if twins is None else [queries.slots, twins])
         assert self.entry is not None
         assert self.beam_setting is not None
         found, _ = Searcher(space, self.layers, self.entry, live).search(
-            probes,
+            queries,
             k,
             int(settings[self.beam_setting]),
             beam_counts_all=self.beam_counts_all,

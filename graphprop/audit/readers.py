@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..graph import Graph
-from .rows import Reader
+from .rows import QuerySource
 from .stand_ins import NeedsQueriesError, StandIns, stored_rows_among
 
 __all__ = ["NeedsQueriesError", "best_reader", "query_reader"]
@@ -13,11 +13,11 @@ __all__ = ["NeedsQueriesError", "best_reader", "query_reader"]
 
 def query_reader(
     graph: Graph, k: int | None, queries: Any, rng: np.random.Generator, n_jobs: int | None
-) -> Reader:
+) -> QuerySource:
     """Read the given queries, or else stand-ins. A query that is a stored row is never new."""
     if queries is None:
         return StandIns(graph, k, rng, n_jobs)
-    reader = Reader(graph, k, queries, n_jobs)
+    reader = QuerySource(graph, k, queries, n_jobs)
     if (copies := stored_rows_among(reader)) is None:
         return reader
     rows, slots = copies
@@ -34,9 +34,9 @@ def query_reader(
 
 def best_reader(
     graph: Graph, k: int | None, queries: Any, rng: np.random.Generator, n_jobs: int | None
-) -> Reader:
+) -> QuerySource:
     """Read queries if they are given or can be imitated, and otherwise the graph's own rows."""
     try:
         return query_reader(graph, k, queries, rng, n_jobs)
     except NeedsQueriesError:
-        return Reader(graph, k, None, n_jobs)
+        return QuerySource(graph, k, None, n_jobs)

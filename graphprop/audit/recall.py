@@ -9,7 +9,7 @@ from ..graph import GraphLike, as_graph
 from .interval import StoppingRule
 from .readers import query_reader
 from .result import RecallResult
-from .rows import Reader
+from .rows import QuerySource
 from .trial import measure_until
 
 
@@ -54,7 +54,7 @@ def graph_recall(
     rule = StoppingRule(samples, margin, threshold, confidence)
     graph = as_graph(graph)
     with graph.naming_points():
-        return measure_until(Reader(graph, k, None, n_jobs), rule, np.random.default_rng(rng))
+        return measure_until(QuerySource(graph, k, None, n_jobs), rule, np.random.default_rng(rng))
 
 
 def query_recall(

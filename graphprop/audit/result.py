@@ -8,7 +8,7 @@ from .._utils.validation import require
 from ..errors import InputTypeError
 from ..results import Cost, Result, conditions, percent
 
-SUBJECTS = {
+SAMPLED = {
     "stored": "stored points",
     "queries": "queries",
     "replay": "replayed searches",
@@ -118,18 +118,16 @@ class RecallResult(Result):
 
     def figure(self) -> str:
         """Return the value with its interval and sample size."""
-        subjects = f"{self.samples:,} {SUBJECTS[self.method]}"
+        sample = f"{self.samples:,} {SAMPLED[self.method]}"
         if self.stored_queries and self.estimated:
-            subjects += ", as the queries are rows of the index"
+            sample += ", as the queries are rows of the index"
         elif self.stored_queries:
-            subjects += f"; {self.stored_queries:,} that are rows of the index were set aside"
+            sample += f"; {self.stored_queries:,} that are rows of the index were set aside"
         digits = 3 if self.value < 0.9995 or self.value == 1 else 6
         if self.exact:
-            return f"{self.value:.{digits}f} (exact, over all {subjects})"
+            return f"{self.value:.{digits}f} (exact, over all {sample})"
         kind = "estimated range" if self.estimated else f"{percent(self.confidence)} interval"
-        return (
-            f"{self.value:.{digits}f} ({kind} {self.low:.3f} to {self.high:.3f}, from {subjects})"
-        )
+        return f"{self.value:.{digits}f} ({kind} {self.low:.3f} to {self.high:.3f}, from {sample})"
 
     def __str__(self) -> str:
         text = (

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from .._core.oracle import Meter, flatten_rows
-from .._core.points.space import Probes
+from .._core.points.space import Queries
 from .._core.scan.ranking import nearest_candidates, outsiders
 from .._core.typing import Array, Floats, Slots
 from .._utils.validation import thread_count
@@ -31,7 +31,7 @@ GroundTruth: TypeAlias = tuple[Array, ...]
 class Rows:
     """The k nearest distinct, live entries of each row. Short rows end in -1, infinitely far."""
 
-    probes: Probes
+    queries: Queries
     slots: Slots
     distances: Floats
     #: For each search, how many of its results the filter forbids.
@@ -45,10 +45,10 @@ def without_self(found: Slots, own: Slots, k: int) -> Slots:
     return found
 
 
-class Reader:
+class QuerySource:
     """One audit's counted access to a graph.
 
-    Its subjects are the stored points, or else the given queries, numbered from 0 to `size` - 1.
+    Its queries are the stored points, or else the given vectors, numbered from 0 to `size` - 1.
     """
 
     def __init__(self, graph: Graph, k: int | None, queries: Any, n_jobs: int | None) -> None:
@@ -64,7 +64,7 @@ class Reader:
             None if queries is None else as_queries(queries, self.space.dim, graph.columns)
         )
         self.size = len(graph if self.queries is None else self.queries)
-        #: How many subjects there are, if they are all that the result speaks of.
+        #: How many queries there are, if they are all that the result speaks of.
         self.population = self.size if queries is None else None
         #: The row numbers of the queries that are used, if some are set aside.
         self.kept: Slots | None = None
@@ -78,7 +78,7 @@ class Reader:
         self.tolerance = 4 * math.sqrt(max(self.space.terms, 1)) * 2.0**-24
 
     def reading(self, graph: Graph) -> Self:
-        """Return a reader of the same subjects, points and k in another view or a mended copy."""
+        """Return a reader of the same queries, points and k in another view or a mended copy."""
         other = copy.copy(self)
         other.graph = graph
         other.oracle = graph.oracle if self.oracle is not None else None
@@ -110,42 +110,42 @@ class Reader:
         metric, lossy = metric_name(self.graph.metric), self.graph.lossy
         return {"k": self.k, "metric": metric, "settings": settings, "lossy_vectors": lossy}
 
-    def slots(self, subjects: Slots) -> Slots:
-        """Return the slots of subjects that are stored points."""
-        return self.graph.slots_at(subjects)
+    def slots(self, sample: Slots) -> Slots:
+        """Return the slots of queries that are stored points."""
+        return self.graph.slots_at(sample)
 
-    def names(self, subjects: Slots) -> Array:
+    def names(self, sample: Slots) -> Array:
         """Return stored points' ids, or queries' row numbers."""
         if self.queries is None:
-            return self.graph.ids.of(self.slots(subjects))
-        return subjects if self.kept is None else self.kept[subjects]
+            return self.graph.ids.of(self.slots(sample))
+        return sample if self.kept is None else self.kept[sample]
 
-    def name(self, subject: Any) -> Any:
-        return self.names(np.array([subject])).tolist()[0]
+    def name(self, query: Any) -> Any:
+        return self.names(np.array([query])).tolist()[0]
 
     def batches(self, count: int) -> Iterator[slice]:
         return self.scanner.batches(count, self.scan_width)
 
-    def probes(self, subjects: Slots) -> Probes:
+    def prepare(self, sample: Slots) -> Queries:
         if self.queries is None:
-            return self.space.probes(self.slots(subjects))
-        return self.space.query_probes(self.queries[subjects])
+            return self.space.as_queries(self.slots(sample))
+        return self.space.query_probes(self.queries[sample])
 
     def nearest(
-        self, probes: Probes, radii: Floats | None = None, *, k: int | None = None
+        self, queries: Queries, radii: Floats | None = None, *, k: int | None = None
     ) -> tuple[Slots, Floats]:
         """Scan for one batch's true neighbours."""
         self.meter.points += len(self.graph)
-        self.meter.distances += len(self.graph) * len(probes)
-        return self.scanner.nearest(probes, k or self.k, radii)
+        self.meter.distances += len(self.graph) * len(queries)
+        return self.scanner.nearest(queries, k or self.k, radii)
 
-    def ground_truth(self, subjects: Slots) -> GroundTruth:
-        return self.nearest(self.probes(subjects))
+    def ground_truth(self, sample: Slots) -> GroundTruth:
+        return self.nearest(self.prepare(sample))
 
-    def score(self, subjects: Slots, truth: GroundTruth | None = None) -> Scored:
+    def score(self, sample: Slots, truth: GroundTruth | None = None) -> Scored:
         """Score one batch. Without `truth`, each row's own radius prunes the scan for it."""
-        rows = self.rows(subjects)
-        return self.judge(subjects, rows, *truth or self.nearest(rows.probes, self.radii(rows)))
+        rows = self.rows(sample)
+        return self.judge(sample, rows, *truth or self.nearest(rows.queries, self.radii(rows)))
 
     def estimate(self, scored: Scored, rule: StoppingRule) -> Estimate:
         return rule.estimate(scored.recalls, self.population)
@@ -153,9 +153,9 @@ class Reader:
     def recalls(self, rows: Rows, slots: Slots, distances: Floats) -> Floats:
         return (self.k - self.misses(rows, slots, distances)[0]) / self.k
 
-    def judge(self, subjects: Slots, rows: Rows, slots: Slots, distances: Floats) -> Scored:
+    def judge(self, sample: Slots, rows: Rows, slots: Slots, distances: Floats) -> Scored:
         """Score rows against their true neighbours."""
-        k, ids = self.k, self.names(subjects)
+        k, ids = self.k, self.names(sample)
         misses, missed, missed_distances = self.misses(rows, slots, distances)
         recalls = (k - misses) / k
         replaced = (np.arange(k) < misses[:, None]) & (rows.slots[:, ::-1] >= 0)
@@ -168,7 +168,7 @@ class Reader:
             leaked=0 * misses if rows.leaked is None else rows.leaked,
             wrong_distance=rows.distances[:, ::-1].sum(axis=1, where=replaced),
             true_distance=np.where(signed, np.nan, missed_distances).sum(axis=1, where=replaced),
-            details=np.empty((len(subjects), 0)),
+            details=np.empty((len(sample), 0)),
             worst=tuple(
                 WorstRow(
                     name, recall, tuple(self.graph.ids.of(missed[row, : misses[row]]).tolist())
@@ -179,20 +179,20 @@ class Reader:
             ),
         )
 
-    def rows(self, subjects: Slots) -> Rows:
-        """Read or search for the subjects' rows, and measure them."""
-        probes = self.probes(subjects)
-        self.meter.points += len(subjects)
+    def rows(self, sample: Slots) -> Rows:
+        """Read or search for the sample's rows, and measure them."""
+        queries = self.prepare(sample)
+        self.meter.points += len(sample)
         if self.oracle is not None:
-            return self.rank(probes, *self.oracle.read_neighbors(probes.slots, self.meter))
+            return self.rank(queries, *self.oracle.read_neighbors(queries.slots, self.meter))
         if self.queries is not None:
-            return self.rank_found(probes, self._search(self.queries[subjects], self.k))
-        found = self._search(self.space.vectors(probes.slots), self.k + 1)
-        return self.rank_found(probes, without_self(found, probes.slots, self.k))
+            return self.rank_found(queries, self._search(self.queries[sample], self.k))
+        found = self._search(self.space.vectors(queries.slots), self.k + 1)
+        return self.rank_found(queries, without_self(found, queries.slots, self.k))
 
-    def rank_found(self, probes: Probes, found: Slots) -> Rows:
+    def rank_found(self, queries: Queries, found: Slots) -> Rows:
         """Rank the results of searches, and count those that the filter forbids."""
-        rows, allowed = self.rank(probes, *flatten_rows(found)), self.graph.allowed
+        rows, allowed = self.rank(queries, *flatten_rows(found)), self.graph.allowed
         if allowed is None:
             return rows
         return replace(rows, leaked=((found >= 0) & ~allowed[found]).sum(axis=1))
@@ -205,16 +205,16 @@ class Reader:
         self.count_searches(len(vectors))
         return self.graph.search(vectors, k, self.n_threads, batch=self.size)
 
-    def rank(self, probes: Probes, offsets: Slots, entries: Slots) -> Rows:
-        """Keep each probe's k nearest candidates, less itself, repeats, padding and the deleted."""
-        usable = (entries >= 0) & (entries != np.repeat(probes.slots, np.diff(offsets)))
+    def rank(self, queries: Queries, offsets: Slots, entries: Slots) -> Rows:
+        """Keep each query's k nearest candidates, less itself, repeats, padding and the deleted."""
+        usable = (entries >= 0) & (entries != np.repeat(queries.slots, np.diff(offsets)))
         if self.graph.eligible is not None:
             usable &= self.graph.eligible[entries]
         offsets, entries = np.append(0, np.cumsum(usable))[offsets], entries[usable]
         self.meter.points += len(entries)
         self.meter.distances += len(entries)
-        nearest = nearest_candidates(self.space, probes, offsets, entries, self.k, self.n_threads)
-        return Rows(probes, *nearest)
+        nearest = nearest_candidates(self.space, queries, offsets, entries, self.k, self.n_threads)
+        return Rows(queries, *nearest)
 
     def radii(self, rows: Rows) -> Floats:
         """Return, for each row, the distance that a point must beat to prove it wrong."""
@@ -236,10 +236,10 @@ class Reader:
         else:
             closer = distances < limits
             contested = closer & (rivals >= 0)
-            probe_norms = row_norms(rows.probes.vectors)[np.nonzero(contested)[0]]
+            query_norms = row_norms(rows.queries.vectors)[np.nonzero(contested)[0]]
             norms = np.maximum(self._norms(slots[contested]), self._norms(rivals[contested]))
             closer[contested] = (
-                distances[contested] < limits[contested] - self.tolerance * probe_norms * norms
+                distances[contested] < limits[contested] - self.tolerance * query_norms * norms
             )
         return np.logical_and.accumulate(closer, axis=1).sum(axis=1), slots, distances
 

@@ -14,7 +14,7 @@ from ..graph import GraphLike, as_graph
 from ..results import Cost, Result, conditions, percent
 from .bounds import kissing_upper_bound
 from .result import NEEDS_POINTS
-from .rows import Reader
+from .rows import QuerySource
 from .stand_ins import stored_rows_among
 from .witness import Witness, WitnessSearch
 
@@ -128,7 +128,7 @@ def check_knn(
     if max_queries is not None:
         max_queries = as_count("max_queries", max_queries, 0)
 
-    reader = Reader(as_graph(graph), k, queries, n_jobs)
+    reader = QuerySource(as_graph(graph), k, queries, n_jobs)
     search = WitnessSearch(reader, max_queries, np.random.default_rng(rng))
     run = partial(_auto if method == "auto" else partial(_paper, constants=constants), search)
     with reader.graph.naming_points():
@@ -176,14 +176,14 @@ def _auto(search: WitnessSearch, epsilon: float, confidence: float) -> Witness |
     """An epsilon-far graph has epsilon * n incomplete vertices, so a sample holds one."""
     reader = search.reader
     count = math.ceil(min(_rows_needed(epsilon, confidence), reader.size))
-    subjects = search.rng.choice(reader.size, count, replace=False)
+    sample = search.rng.choice(reader.size, count, replace=False)
     if reader.oracle is not None or math.isfinite(search.budget):
-        return search.run(subjects, local_first=True)
+        return search.run(sample, local_first=True)
     # Each row of an index costs a search, and most indexes are caught by the first few.
     start = 0
     while start < count:
         stop = 3 * start + FIRST_SEARCHED_ROUND
-        if witness := search.run(subjects[start:stop]):
+        if witness := search.run(sample[start:stop]):
             return witness
         start = stop
     return None
@@ -195,26 +195,26 @@ def _paper(
     reader, rng = search.reader, search.rng
     n, k = len(reader.graph), reader.k
     if constants is not None:
-        n_subjects = constants[0] * 8 * k * math.sqrt(n)
+        n_checked = constants[0] * 8 * k * math.sqrt(n)
         n_targets = constants[1] * k * math.sqrt(n) * math.log(10)
         runs = 1
     else:
-        n_subjects, n_targets = 100 * k * math.sqrt(n) / epsilon, math.inf
+        n_checked, n_targets = 100 * k * math.sqrt(n) / epsilon, math.inf
         # The kissing number limits how many stored points share a witness in Euclidean space.
         # Nothing limits that for other metrics or for queries, so they face every point.
         if reader.graph.metric == "euclidean" and reader.queries is None:
             kissing = min(kissing_upper_bound(reader.space.dim), n)
             n_targets = math.log(10) * k * kissing * math.sqrt(n)
         runs = math.ceil(math.log1p(-confidence) / math.log(1 / 3))  # each errs a third at most
-    n_subjects, n_targets = math.ceil(min(n_subjects, reader.size)), math.ceil(min(n_targets, n))
-    if (n_subjects, n_targets) == (reader.size, n):
+    n_checked, n_targets = math.ceil(min(n_checked, reader.size)), math.ceil(min(n_targets, n))
+    if (n_checked, n_targets) == (reader.size, n):
         runs = 1
     for _ in range(runs):
-        subjects = rng.choice(reader.size, n_subjects, replace=False)
+        sample = rng.choice(reader.size, n_checked, replace=False)
         targets = None
         if n_targets < n:
             targets = reader.graph.slots_at(np.unique(rng.integers(n, size=n_targets)))
-        witness = search.run(subjects, targets, max_degree=100 * k / epsilon)
+        witness = search.run(sample, targets, max_degree=100 * k / epsilon)
         if witness or search.cut_short:
             return witness
     return None

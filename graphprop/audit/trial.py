@@ -8,13 +8,15 @@ from .._core.typing import Floats, Slots
 from ..graph import Graph
 from .interval import Estimate, StoppingRule, sample_in_rounds
 from .result import RecallResult
-from .rows import GroundTruth, Reader, Rows
+from .rows import GroundTruth, QuerySource, Rows
 from .scores import Scored, summarize
 
-GLANCE_SUBJECTS = 256
+GLANCE_QUERIES = 256
 
 
-def measure_until(reader: Reader, rule: StoppingRule, rng: np.random.Generator) -> RecallResult:
+def measure_until(
+    reader: QuerySource, rule: StoppingRule, rng: np.random.Generator
+) -> RecallResult:
     """Score random queries until the rule is met or none is left."""
     parts: list[Scored] = []
 
@@ -31,37 +33,37 @@ def measure_until(reader: Reader, rule: StoppingRule, rng: np.random.Generator) 
 class Truth:
     """A sample's true neighbours, scanned for once and kept for every later measurement."""
 
-    def __init__(self, reader: Reader, subjects: Slots) -> None:
-        self.reader, self._subjects, self._order = reader, subjects, np.argsort(subjects)
-        parts = [reader.ground_truth(subjects[batch]) for batch in reader.batches(len(subjects))]
+    def __init__(self, reader: QuerySource, sample: Slots) -> None:
+        self.reader, self._sample, self._order = reader, sample, np.argsort(sample)
+        parts = [reader.ground_truth(sample[batch]) for batch in reader.batches(len(sample))]
         self._arrays = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
-    def all_of(self, subjects: Slots) -> GroundTruth:
-        rows = self._order[np.searchsorted(self._subjects, subjects, sorter=self._order)]
+    def all_of(self, sample: Slots) -> GroundTruth:
+        rows = self._order[np.searchsorted(self._sample, sample, sorter=self._order)]
         return tuple(array.take(rows, 0) for array in self._arrays)
 
-    def of(self, subjects: Slots) -> tuple[Slots, Floats]:
-        slots, distances, *_ = self.all_of(subjects)
+    def of(self, sample: Slots) -> tuple[Slots, Floats]:
+        slots, distances, *_ = self.all_of(sample)
         return slots, distances
 
-    def recalls(self, subjects: Slots, rows: Rows) -> Floats:
-        return self.reader.recalls(rows, *self.of(subjects))
+    def recalls(self, sample: Slots, rows: Rows) -> Floats:
+        return self.reader.recalls(rows, *self.of(sample))
 
 
 @dataclass(frozen=True)
 class Measurement:
     result: RecallResult
-    #: For each subject measured: its recall, and the slots in its row.
+    #: For each query measured: its recall, and the slots in its row.
     recalls: Floats
     found: Slots
 
 
-class Trial:
+class FixedSample:
     """One sample and one ground truth, on which settings or copies of a graph are compared."""
 
     def __init__(
         self,
-        reader: Reader,
+        reader: QuerySource,
         samples: int,
         rng: np.random.Generator,
         *,
@@ -69,15 +71,15 @@ class Trial:
         confidence: float = 0.95,
     ) -> None:
         self.reader, self.rule = reader, StoppingRule(samples, 0.01, target, confidence)
-        self.subjects = rng.choice(reader.size, min(samples, reader.size), replace=False)
-        self.truth = Truth(reader, self.subjects)
+        self.sample = rng.choice(reader.size, min(samples, reader.size), replace=False)
+        self.truth = Truth(reader, self.sample)
 
     def measure(
         self, graph: Graph | None = None, *, count: int | None = None, give_up: bool = False
     ) -> Measurement:
-        """Measure the first `count` subjects; with `give_up`, few if those fall far short."""
+        """Measure the first `count` queries; with `give_up`, few if those fall far short."""
         reader, parts = self.reader if graph is None else self.reader.reading(graph), []
-        for stage in np.split(self.subjects[:count], [GLANCE_SUBJECTS] if give_up else []):
+        for stage in np.split(self.sample[:count], [GLANCE_QUERIES] if give_up else []):
             for batch in reader.batches(len(stage)):
                 parts.append(reader.score(stage[batch], self.truth.all_of(stage[batch])))
             scored = Scored.join(parts)

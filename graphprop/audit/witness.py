@@ -7,11 +7,11 @@ import numpy as np
 
 from .._core.typing import Floats, Slots
 from ..exact import Scanner
-from .rows import Reader, Rows
+from .rows import QuerySource, Rows
 
 # Random reads cost about this many times what the scan pays for a pair.
 LOCAL_READ_COST = 40
-LOCAL_SUBJECTS = 64
+LOCAL_QUERIES = 64
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,11 @@ class Witness:
 
 
 class WitnessSearch:
-    """Checks subjects against targets. `cut_short` records whether the budget left any out."""
+    """Checks rows against targets. `cut_short` records whether the budget left any out."""
 
-    def __init__(self, reader: Reader, max_queries: int | None, rng: np.random.Generator) -> None:
+    def __init__(
+        self, reader: QuerySource, max_queries: int | None, rng: np.random.Generator
+    ) -> None:
         self.reader, self.rng = reader, rng
         self.budget = np.inf if max_queries is None else max_queries
         self.cut_short = False
@@ -64,7 +66,7 @@ class WitnessSearch:
 
     def run(
         self,
-        subjects: Slots,
+        sample: Slots,
         targets: Slots | None = None,
         *,
         max_degree: float = np.inf,
@@ -73,8 +75,8 @@ class WitnessSearch:
         """Return the first witness found among the targets (sorted slots; None for all)."""
         reader = self.reader
         n_targets = len(reader.graph) if targets is None else len(targets)
-        subjects, cost = self._affordable(subjects, n_targets, max_degree)
-        if not len(subjects):
+        sample, cost = self._affordable(sample, n_targets, max_degree)
+        if not len(sample):
             return None
         if cost + n_targets > self.left:
             self.cut_short, n_targets = True, int(self.left - cost)
@@ -87,8 +89,8 @@ class WitnessSearch:
             scanner = Scanner(reader.space, targets, reader.n_threads)
 
         targets_read = 0  # a target counts as one query, however many batches it meets
-        for batch in scanner.batches(len(subjects), reader.k):
-            rows, in_batch = reader.rows(subjects[batch]), subjects[batch]
+        for batch in scanner.batches(len(sample), reader.k):
+            rows, in_batch = reader.rows(sample[batch]), sample[batch]
             self.checked += len(in_batch)
             if rows.leaked is not None and rows.leaked.any():
                 row = rows.leaked.argmax()
@@ -99,7 +101,7 @@ class WitnessSearch:
             if local_first and not batch.start and (found := self._local(in_batch, rows, spare)):
                 return found
             compared = 0
-            progress = scanner.nearest_so_far(rows.probes, reader.k, reader.radii(rows))
+            progress = scanner.nearest_so_far(rows.queries, reader.k, reader.radii(rows))
             for read, slots, distances in progress:
                 reader.meter.points += max(read - targets_read, 0)
                 reader.meter.distances += (read - compared) * len(in_batch)
@@ -108,42 +110,42 @@ class WitnessSearch:
                     return found
         return None
 
-    def _affordable(self, subjects: Slots, n_targets: int, max_degree: float) -> tuple[Slots, int]:
-        """Return the subjects whose rows can be read, and the most that this will cost."""
-        reader, wanted = self.reader, len(subjects)
+    def _affordable(self, sample: Slots, n_targets: int, max_degree: float) -> tuple[Slots, int]:
+        """Return the queries whose rows can be read, and the most that this will cost."""
+        reader, wanted = self.reader, len(sample)
         share = self.left
         if wanted * (2 + 2 * reader.k) + n_targets > share:
             # Pairs find witnesses, and an even split of the budget makes the most pairs.
             share -= min(n_targets, share // 2)
-            subjects = subjects[: int(share // (2 + 2 * reader.k))]
-        self.cut_short |= len(subjects) < wanted
+            sample = sample[: int(share // (2 + 2 * reader.k))]
+        self.cut_short |= len(sample) < wanted
         if reader.oracle is None:
-            return subjects, len(subjects) * (1 + 2 * reader.k)
-        degrees = reader.oracle.read_degrees(reader.graph.slots_at(subjects), reader.meter)
-        share -= len(subjects)
-        subjects, degrees = subjects[degrees <= max_degree], degrees[degrees <= max_degree]
+            return sample, len(sample) * (1 + 2 * reader.k)
+        degrees = reader.oracle.read_degrees(reader.graph.slots_at(sample), reader.meter)
+        share -= len(sample)
+        sample, degrees = sample[degrees <= max_degree], degrees[degrees <= max_degree]
         fits = np.cumsum(1 + 2 * degrees) <= share
         self.cut_short |= not fits.all()
-        return subjects[fits], int((1 + 2 * degrees[fits]).sum())
+        return sample[fits], int((1 + 2 * degrees[fits]).sum())
 
-    def _local(self, subjects: Slots, rows: Rows, spare: float) -> Witness | None:
+    def _local(self, sample: Slots, rows: Rows, spare: float) -> Witness | None:
         """Try neighbours of neighbours, whose cost does not grow with the graph."""
         reader, k = self.reader, self.reader.k
         # Spend at most about a tenth of what the scan will.
-        worthwhile = len(subjects) * len(reader.graph) // (10 * LOCAL_READ_COST * k * k)
-        count = min(worthwhile, LOCAL_SUBJECTS, len(subjects))
+        worthwhile = len(sample) * len(reader.graph) // (10 * LOCAL_READ_COST * k * k)
+        count = min(worthwhile, LOCAL_QUERIES, len(sample))
         if reader.oracle is None or not count or count * k > spare:
             return None
-        near = Rows(rows.probes[:count], rows.slots[:count], rows.distances[:count])
+        near = Rows(rows.queries[:count], rows.slots[:count], rows.distances[:count])
         degrees = reader.oracle.read_degrees(near.slots.ravel(), reader.meter)
         if 2 * degrees.sum() > min(spare - count * k, 8 * count * k * k):
             return None
         offsets, entries = reader.oracle.read_neighbors(near.slots.ravel(), reader.meter)
-        best = reader.rank(near.probes, offsets[::k], entries)
-        return self._first_witness(subjects, near, best.slots, best.distances)
+        best = reader.rank(near.queries, offsets[::k], entries)
+        return self._first_witness(sample, near, best.slots, best.distances)
 
     def _first_witness(
-        self, subjects: Slots, rows: Rows, slots: Slots, distances: Floats
+        self, sample: Slots, rows: Rows, slots: Slots, distances: Floats
     ) -> Witness | None:
         reader = self.reader
         misses, slots, distances = reader.misses(rows, slots, distances)
@@ -151,7 +153,7 @@ class WitnessSearch:
             return None
         row = int(np.flatnonzero(misses)[0])
         return Witness(
-            vertex=reader.name(subjects[row]),
+            vertex=reader.name(sample[row]),
             closer=reader.graph.ids.one(slots[row, 0]),
             closer_distance=float(distances[row, 0]),
             neighbor=reader.graph.ids.one(rows.slots[row, -1]),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core.typing import Array, Mask
-from ..exact.costs import distance_nanoseconds
+from ..planning.costs import distance_nanoseconds
 from .adaptive import AdaptiveModel
 from .model import State
 from .rare import TOLERATED_LOSS, RareClasses

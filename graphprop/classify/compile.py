@@ -9,10 +9,10 @@ from .._core.typing import Array, Floats, Slots
 from .._core.walk.layer import Layer
 from .._core.walk.relink import relink
 from ..adapter import Layers
-from ..exact.costs import scan_nanoseconds
 from ..exact.duplicates import merge_duplicates
 from ..graph.links import both_ways
 from ..neighbors.coding import MOST_DOUBT, choose_coding
+from ..planning.costs import scan_nanoseconds
 from .adaptive import CODER_FIELDS, AdaptiveModel
 from .builder import Builder
 from .calibration import calibrate
@@ -36,18 +36,18 @@ def compile_adaptive(training: Training, links: Layers | Builder) -> Model:
         return training.exhaustive()
     space = training.make_space(points)
     examiner = Examiner(training, points, vertex_of)
-    subjects, neighbors, distances = examiner.uniform_sample()
+    sample, neighbors, distances = examiner.uniform_sample()
 
     state: State = {"noise": 0.0, "coded": False}
     order = np.arange(len(points))
     if _by_products(space):  # a few long vectors are nearest to most queries
-        # Half of the subjects choose them, so that the calibration is not all flattered.
+        # Half of the sample choose them, so that the calibration is not all flattered.
         winners, wins = np.unique(neighbors[::2, 0], return_counts=True)
         state["starts"] = winners[np.argsort(-wins, kind="stable")[:MOST_STARTS]].astype(np.int32)
     elif space.dense:
-        state, order = _encode(space.dense, subjects, neighbors, training)
+        state, order = _encode(space.dense, sample, neighbors, training)
     place = np.argsort(order)
-    state["points"] = _stored(points, space, subjects, distances[:, 0])[order]
+    state["points"] = _stored(points, space, sample, distances[:, 0])[order]
     state.update(members(place[vertex_of], training))
 
     number = place[vertex_of] if isinstance(links, Layers) else place
@@ -70,12 +70,12 @@ def _by_products(space: Space) -> bool:
 
 
 def _encode(
-    space: DenseSpace, subjects: Slots, neighbors: Slots, training: Training
+    space: DenseSpace, sample: Slots, neighbors: Slots, training: Training
 ) -> tuple[State, Slots]:
     """Return the state of the codes and router, and the vertices' new order."""
     n_threads = training.request.n_threads
     trial = neighbors[:, :TRIAL_NEIGHBORS]
-    coder, noise, doubt = choose_coding(space, subjects, trial, training.rng, n_threads)
+    coder, noise, doubt = choose_coding(space, sample, trial, training.rng, n_threads)
     codes, _ = coder.encode_all(space, False, n_threads)
     router, order = grow_router(codes, training.rng)
     codes = codes[order]
@@ -92,11 +92,11 @@ def _encode(
     }, order
 
 
-def _stored(points: Array, space: Space, subjects: Slots, nearest: Floats) -> Array:
+def _stored(points: Array, space: Space, sample: Slots, nearest: Floats) -> Array:
     if not space.dense:
         return points
     if space.dense.metric == "cosine":
-        norms = np.linalg.norm(points[subjects].astype(np.float64), axis=1)
+        norms = np.linalg.norm(points[sample].astype(np.float64), axis=1)
         return narrowed(points, np.sqrt(2 * nearest) * norms)
     return narrowed(points, nearest if space.dense.metric == "euclidean" else None)
 

@@ -11,9 +11,9 @@ from .._utils.validation import require_finite
 from ..adapter import Layers
 from ..errors import InputError
 from ..exact import Scanner, trees
-from ..exact.costs import scan_nanoseconds
 from ..exact.neighbors import search_all, smallest
 from ..graph.nsw import nsw_links
+from ..planning.costs import scan_nanoseconds
 from .layered import LayeredModel
 from .model import Links, Model, Request, SpaceMaker, State
 

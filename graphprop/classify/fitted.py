@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.typing import Array, Metric
-from .._core.walk.vote import Ballot
+from .._core.vote import Ballot
 from .._utils.validation import as_count, as_number, as_points, one_of, thread_count
 from ..errors import InputError
 from .hvdm import Hvdm

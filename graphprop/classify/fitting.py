@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.typing import Array, Metric, Slots
-from .._core.walk.vote import Ballot
+from .._core.vote import Ballot
 from .._utils.validation import as_points, is_sparse, one_of
 from ..adapter import Layers
 from ..errors import InputError

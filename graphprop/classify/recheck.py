@@ -60,8 +60,8 @@ class Recheck:
         bounded = self.metric in ("euclidean", "cosine")
         if self.code_filter is None or not bounded or len(queries) >= FEWEST_SCANNED:
             return search_all(Scanner(self.space, None, n_threads), queries, k)
-        probes, offsets = self.space.query_probes(queries), np.arange(len(queries) + 1) * k
-        radii = nearest_candidates(self.space, probes, offsets, found.ravel(), k, 1)[1][:, -1]
+        prepared, offsets = self.space.query_probes(queries), np.arange(len(queries) + 1) * k
+        radii = nearest_candidates(self.space, prepared, offsets, found.ravel(), k, 1)[1][:, -1]
         if self.metric == "cosine":
             radii = np.sqrt(2 * radii.clip(min=0))
         candidates = [
@@ -70,5 +70,5 @@ class Recheck:
         ]
         offsets = np.cumsum([0, *map(len, candidates)])
         return nearest_candidates(
-            self.space, probes, offsets, np.concatenate(candidates), k, n_threads
+            self.space, prepared, offsets, np.concatenate(candidates), k, n_threads
         )

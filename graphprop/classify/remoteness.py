@@ -29,12 +29,12 @@ def vertex_spacings(space: Space, layer: Layer, n_threads: int) -> tuple[Array, 
 
 
 def _spacings(space: Space, layer: Layer, slots: Slots, n_threads: int) -> Floats:
-    probes, metric = space.probes(slots), metric_of(space)
+    queries, metric = space.as_queries(slots), metric_of(space)
     if metric == "inner_product":
-        return np.asarray(np.linalg.norm(np.asarray(probes.vectors), axis=1))
+        return np.asarray(np.linalg.norm(np.asarray(queries.vectors), axis=1))
     offsets, entries = layer.to_csr(slots)
     lengths = nearest_candidates(
-        space, probes, offsets, entries.astype(np.int64), SPACING_LINK, n_threads
+        space, queries, offsets, entries.astype(np.int64), SPACING_LINK, n_threads
     )[1]
     longest: Floats = lengths.max(axis=1, where=np.isfinite(lengths), initial=0)
     return np.sqrt(2 * longest) if metric == "cosine" else longest

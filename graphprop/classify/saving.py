@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.points.paging import expect_scattered_reads, is_mapped
 from .._core.typing import Array, Metric
-from .._core.walk.vote import Ballot
+from .._core.vote import Ballot
 from ..errors import InputError
 from ..graph.spaces import make_space
 from . import storage

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.typing import Array, Slots
-from .._core.walk.vote import Ballot
+from .._core.vote import Ballot
 from ..adapter import Layers
 from .builder import Builder
 from .exhaustive import ExhaustiveModel

@@ -68,19 +68,19 @@ class Examiner:
         uniform = training.rng.choice(live, count, replace=False)
         shuffled = np.append(uniform, self.rng.permutation(np.setdiff1d(live, uniform)))
         extra = self._of_small_classes(shuffled, count)
-        self.n_uniform, self.subjects = count, np.append(shuffled[:count], extra)
+        self.n_uniform, self.sample = count, np.append(shuffled[:count], extra)
         self.neighbors, self.distances = self._nearest_others(
-            points[self.subjects], self.subjects[:, None], self.width
+            points[self.sample], self.sample[:, None], self.width
         )
 
     def uniform_sample(self) -> tuple[Slots, Slots, Floats]:
         """Return random live vertices, with the slots and distances of their nearest others."""
         count = self.n_uniform
-        return self.subjects[:count], self.neighbors[:count], self.distances[:count]
+        return self.sample[:count], self.neighbors[:count], self.distances[:count]
 
     def trials(self) -> list[Trial]:
         """The first is a uniform sample, the second adds small classes, and the rest are harder."""
-        queries, own = self.points[self.subjects], self.subjects[:, None]
+        queries, own = self.points[self.sample], self.sample[:, None]
         by_class = self._trial(queries, own, self.neighbors, self.distances)
         first = slice(self.n_uniform)
         uniform = Trial(
@@ -119,11 +119,11 @@ class Examiner:
         return shuffled[wanted[np.argsort(rank[wanted], kind="stable")[: 2 * count]]]
 
     def _shifted_trial(self, kind: str, size: float, hidden: Slots) -> Trial:
-        picked = self.rng.permutation(len(self.subjects))[:SHIFTED_ROWS]
+        picked = self.rng.permutation(len(self.sample))[:SHIFTED_ROWS]
         strangers = self.rng.choice(self.live, len(picked))
         origins, nearby, others = (
             self.points[vertices].astype(np.float64)
-            for vertices in (self.subjects[picked], self.neighbors[picked, -1], strangers)
+            for vertices in (self.sample[picked], self.neighbors[picked, -1], strangers)
         )
         local, whole = (
             np.median(np.linalg.norm(origins - ends, axis=1)) for ends in (nearby, others)

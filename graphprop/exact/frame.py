@@ -5,14 +5,14 @@ Nothing here can change a result: the bounds hold in any frame, under any orthon
 
 import numpy as np
 
-from .._core.points.space import DenseSpace, Probes
+from .._core.points.space import DenseSpace, Queries
 from .._core.scan.projection import multiply, orthonormal, to_panels
 from .._core.typing import Array, Floats, Slots
 
 CENTRE_ROWS = 64
 BASIS_ROWS = 768
 TRIAL_ROWS = 512
-TRIAL_PROBES = 96
+TRIAL_QUERIES = 96
 COMPONENT_CHOICES = (16, 32, 48, 64, 96, 128)
 
 # Throughput in terms a cycle. Only the ratios matter, and they vary little between processors.
@@ -63,53 +63,53 @@ def in_frame(vectors: Array, centre: Floats, scale: float) -> Array:
     return vectors.clip(-1e3, 1e3, out=vectors).astype(np.float32, copy=False)
 
 
-def basis_may_pay(space: DenseSpace, n_probes: int, n_targets: int) -> bool:
+def basis_may_pay(space: DenseSpace, n_queries: int, n_targets: int) -> bool:
     """Tell whether the scan is long enough to risk the search for a basis."""
     return (
         space.metric in ("euclidean", "cosine")
         and 96 <= space.dim <= 8192
         and n_targets >= 4 * (BASIS_ROWS + TRIAL_ROWS)
-        and n_probes >= 256
-        and n_probes * n_targets >= 16_000_000
+        and n_queries >= 256
+        and n_queries * n_targets >= 16_000_000
     )
 
 
 def choose_basis(
-    sample: Array, probes: Probes, radii: Floats, frame: tuple[Floats, float], n_threads: int
+    sample: Array, queries: Queries, radii: Floats, frame: tuple[Floats, float], n_threads: int
 ) -> Array | None:
     """Return the panels of the projection that makes the scan cheapest, or None if none does.
 
     `radii` are Euclidean. Each choice is tried on pairs that the axes were not fitted to.
     """
-    assert probes.vectors is not None
-    picked = spread(TRIAL_PROBES, len(probes))
+    assert queries.vectors is not None
+    picked = spread(TRIAL_QUERIES, len(queries))
     held_out = np.zeros(len(sample), bool)
     held_out[spread(TRIAL_ROWS, len(sample))] = True
-    fitted, rows, queries = (
+    fitted, rows, asked = (
         in_frame(vectors, *frame)
-        for vectors in (sample[~held_out], sample[held_out], probes.vectors[picked])
+        for vectors in (sample[~held_out], sample[held_out], queries.vectors[picked])
     )
     dim = sample.shape[1]
-    most = min(dim // 3, 128 if len(probes) >= 2000 else 64)
+    most = min(dim // 3, 128 if len(queries) >= 2000 else 64)
     axes = principal_axes(fitted, most, n_threads)
 
-    row_norms, query_norms = (np.einsum("ij,ij->i", part, part) for part in (rows, queries))
+    row_norms, query_norms = (np.einsum("ij,ij->i", part, part) for part in (rows, asked))
     lengths = query_norms[:, None] + row_norms
-    # A probe without a radius soon has one as near as the sample's second nearest row.
-    nearby = np.partition(lengths - 2 * multiply(queries, rows.T, n_threads), 1)[:, 1]
+    # A query without a radius soon has one as near as the sample's second nearest row.
+    nearby = np.partition(lengths - 2 * multiply(asked, rows.T, n_threads), 1)[:, 1]
     with np.errstate(over="ignore"):
         reach = 1.08 * np.minimum((radii[picked] * frame[1]) ** 2, nearby)[:, None]  # codes blur
 
-    rows, queries = multiply(rows, axes, n_threads), multiply(queries, axes, n_threads)
+    rows, asked = multiply(rows, axes, n_threads), multiply(asked, axes, n_threads)
     costs = {0: dim / CODE_RATE + CYCLES_A_PAIR}
     for count in (count for count in COMPONENT_CHOICES if count <= most):
         row_part, query_part = (
             np.column_stack([part, np.sqrt((norms - (part * part).sum(axis=1)).clip(min=0))])
-            for part, norms in ((rows[:, :count], row_norms), (queries[:, :count], query_norms))
+            for part, norms in ((rows[:, :count], row_norms), (asked[:, :count], query_norms))
         )
         surviving = np.mean(lengths - 2 * multiply(query_part, row_part.T, n_threads) < reach)
         costs[count] = (
-            dim * count / PRODUCT_RATE / len(probes)
+            dim * count / PRODUCT_RATE / len(queries)
             + (count + 8) / CODE_RATE
             + CYCLES_A_PAIR
             + float(surviving) * (dim / REFINE_RATE + 30)

@@ -63,7 +63,7 @@ def search_all(scanner: Scanner, queries: Array | None, k: int) -> tuple[Slots, 
     for batch in scanner.batches(len(order), k):
         if queries is None:
             ids[order[batch]], distances[order[batch]] = scanner.nearest(
-                space.probes(order[batch]), k
+                space.as_queries(order[batch]), k
             )
         else:
             ids[batch], distances[batch] = scanner.nearest(space.query_probes(queries[batch]), k)

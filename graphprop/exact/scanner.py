@@ -1,4 +1,4 @@
-"""Drives the scan: probes in batches that bound memory, points in one pass for each batch."""
+"""Drives the scan: queries in batches that bound memory, points in one pass for each batch."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -6,20 +6,20 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._core.points.space import Probes, Space
+from .._core.points.space import Queries, Space
 from .._core.scan.scan import Scan
 from .._core.scan.tree import Tree
 from .._core.typing import Array, Floats, Slots
 from .._utils.progress import report
 from ..graph.chunked_space import ChunkedSpace, Nearest, merge_nearest, nothing_found
 from ..graph.spaces import MappedSpace
+from ..planning.costs import scan_nanoseconds
 from . import frame, trees
-from .costs import scan_nanoseconds
 
 BATCH_BYTES = 64 * 2**20
 LONG_ROW = 2048
-MAX_BATCH_PROBES = 8192
-FEWEST_SIEVED_PROBES = 4  # fewer do not repay the rounding of every row
+MAX_BATCH_QUERIES = 8192
+FEWEST_SIEVED_QUERIES = 4  # fewer do not repay the rounding of every row
 FEWEST_SIEVED_TERMS = 1_500_000  # nor do fewer repay the planning
 CHUNK_ROWS = 2**16
 FIRST_CHUNK_ROWS = 2**11
@@ -27,7 +27,7 @@ READ_AHEAD_BYTES = 16 * 2**20
 
 
 class Scanner:
-    """Finds probes' nearest points among `targets`: sorted slots, or None for all."""
+    """Finds queries' nearest points among `targets`: sorted slots, or None for all."""
 
     def __init__(self, space: Space, targets: Slots | None, n_threads: int) -> None:
         self.space, self.targets, self.n_threads = space, targets, n_threads
@@ -36,79 +36,81 @@ class Scanner:
         self._basis: Array | None = None
         self._tree: Tree | None = None
         self._basis_sought = self._tree_sought = False
-        self._probes_foreseen, self._tree_cost = 0, 0.0
+        self._queries_foreseen, self._tree_cost = 0, 0.0
 
     def batches(self, count: int, k: int) -> Iterator[slice]:
-        """Split `count` probes into batches that `nearest` can take within its memory."""
+        """Split `count` queries into batches that `nearest` can take within its memory."""
         space = self.space
-        self._probes_foreseen += count
-        bytes_a_probe = 24 * space.values_per_row + 16 * k * (self.n_threads + 8)
+        self._queries_foreseen += count
+        bytes_a_query = 24 * space.values_per_row + 16 * k * (self.n_threads + 8)
         if space.dim > LONG_ROW and space.dense:
-            bytes_a_probe *= 2  # such probes are reread so often that they must stay in the cache
-        limit = min(max(BATCH_BYTES // bytes_a_probe, 16), MAX_BATCH_PROBES)
+            bytes_a_query *= 2  # such queries are reread so often that they must stay in the cache
+        limit = min(max(BATCH_BYTES // bytes_a_query, 16), MAX_BATCH_QUERIES)
         n_batches = -(-count // limit)
         for batch in range(n_batches):
             yield slice(batch * count // n_batches, (batch + 1) * count // n_batches)
 
-    def nearest(self, probes: Probes, k: int, radii: Floats | None = None) -> tuple[Slots, Floats]:
-        """Return each probe's k nearest targets, strictly within its radius and not itself."""
-        if self.is_brief(len(probes)):
-            scan = Scan(self.space, self.targets, probes, k, radii, None, self.n_threads)
+    def nearest(
+        self, queries: Queries, k: int, radii: Floats | None = None
+    ) -> tuple[Slots, Floats]:
+        """Return each query's k nearest targets, strictly within its radius and not itself."""
+        if self.is_brief(len(queries)):
+            scan = Scan(self.space, self.targets, queries, k, radii, None, self.n_threads)
             scan.feed(0, self.size)
             return scan.nearest()
-        if (tree := self._tree_for(probes, k)) is not None:
-            return tree.nearest(probes, k, radii, self.n_threads)[:2]
-        return next(self._scan(probes, k, radii, [self.size]))
+        if (tree := self._tree_for(queries, k)) is not None:
+            return tree.nearest(queries, k, radii, self.n_threads)[:2]
+        return next(self._scan(queries, k, radii, [self.size]))
 
-    def is_brief(self, n_probes: int) -> bool:
+    def is_brief(self, n_queries: int) -> bool:
         """Tell whether measuring every pair takes less time than any planning would."""
-        terms = n_probes * self.size * (self.space.dim + 24)
+        terms = n_queries * self.size * (self.space.dim + 24)
         return terms < FEWEST_SIEVED_TERMS and self._in_memory
 
     def plan_for_all(self, k: int) -> tuple[Slots, float]:
-        """Return the targets in the best order to probe them all, and the nanoseconds for each."""
-        self._probes_foreseen += self.size
+        """Return the targets in the best order to query them all, and the nanoseconds for each."""
+        self._queries_foreseen += self.size
         if (tree := self._tree_for(None, k)) is not None:
             return tree.order, self._tree_cost
         return self._slots(np.arange(self.size)), scan_nanoseconds(self.space, self.size)
 
-    def _tree_for(self, probes: Probes | None, k: int) -> Tree | None:
+    def _tree_for(self, queries: Queries | None, k: int) -> Tree | None:
         if self._in_memory and not self._tree_sought:
-            self._tree_sought = trees.tree_may_pay(self.space, self._probes_foreseen, self.size)
+            self._tree_sought = trees.tree_may_pay(self.space, self._queries_foreseen, self.size)
             if self._tree_sought:
-                self._tree, self._tree_cost = trees.tried_tree(self.space, self.targets, probes, k)
+                self._tree, self._tree_cost = trees.tried_tree(self.space, self.targets, queries, k)
         return self._tree
 
     def nearest_so_far(
-        self, probes: Probes, k: int, radii: Floats
+        self, queries: Queries, k: int, radii: Floats
     ) -> Iterator[tuple[int, Slots, Floats]]:
         """Like `nearest`, but yield the targets read and the result at growing intervals."""
         # The same intervals wherever the points are, so that one seed finds one witness.
         stops, stop = [], 0
         while stop < self.size:
             stops.append(stop := min(stop + FIRST_CHUNK_ROWS + stop // 2, self.size))
-        for read, found in zip(stops, self._scan(probes, k, radii, stops), strict=True):
+        for read, found in zip(stops, self._scan(queries, k, radii, stops), strict=True):
             yield read, *found
 
     def _scan(
-        self, probes: Probes, k: int, radii: Floats | None, stops: list[int]
+        self, queries: Queries, k: int, radii: Floats | None, stops: list[int]
     ) -> Iterator[Nearest]:
         """Make one pass over the targets, and yield the result on reaching each stop."""
         space, spans = self.space, pairwise([0, *stops])
         if isinstance(space, MappedSpace) and space.rows is not None:
             space = space.in_file_order
         if not isinstance(space, ChunkedSpace):
-            scan = self._start(probes, k, radii)
+            scan = self._start(queries, k, radii)
             for start, stop in spans:
                 self._feed(scan, start, stop)
                 yield scan.nearest()
             return
-        found = nothing_found(len(probes), k)
+        found = nothing_found(len(queries), k)
         radii = found[1][:, 0] if radii is None else radii
         for start, stop in spans:
             slots = range(start, stop) if self.targets is None else self.targets[start:stop]
             jobs = [(piece, _scan_chunk) for piece in space.pieces(slots)]
-            found = merge_nearest([found, space.search(jobs, probes, k, radii, self.n_threads)])
+            found = merge_nearest([found, space.search(jobs, queries, k, radii, self.n_threads)])
             yield found
 
     def _feed(self, scan: Scan, start: int, stop: int) -> None:
@@ -140,32 +142,32 @@ class Scanner:
         slots = self._slots(positions)
         if space.metric != "cosine" and space.points.dtype == np.float32:
             return space.vectors(slots)
-        return np.asarray(self.space.probes(slots).vectors)
+        return np.asarray(self.space.as_queries(slots).vectors)
 
     @cached_property
     def _frame(self) -> tuple[Floats, float]:
         return frame.centre_and_scale(self._sample(frame.CENTRE_ROWS).astype(np.float64))
 
-    def _start(self, probes: Probes, k: int, radii: Floats | None) -> Scan:
+    def _start(self, queries: Queries, k: int, radii: Floats | None) -> Scan:
         space = self.space.dense
-        if space is None or len(probes) < FEWEST_SIEVED_PROBES:
-            return Scan(self.space, self.targets, probes, k, radii, None, self.n_threads)
+        if space is None or len(queries) < FEWEST_SIEVED_QUERIES:
+            return Scan(self.space, self.targets, queries, k, radii, None, self.n_threads)
         basis = None
-        if frame.basis_may_pay(space, len(probes), self.size):
+        if frame.basis_may_pay(space, len(queries), self.size):
             if not self._basis_sought:
                 self._basis_sought = True
-                reach = np.full(len(probes), np.inf) if radii is None else radii
+                reach = np.full(len(queries), np.inf) if radii is None else radii
                 self._basis = frame.choose_basis(
                     self._sample(frame.BASIS_ROWS + frame.TRIAL_ROWS),
-                    probes,
+                    queries,
                     np.sqrt(2 * reach.clip(min=0)) if space.metric == "cosine" else reach,
                     self._frame,
                     self.n_threads,
                 )
             basis = self._basis
-        return Scan(space, self.targets, probes, k, radii, (*self._frame, basis), self.n_threads)
+        return Scan(space, self.targets, queries, k, radii, (*self._frame, basis), self.n_threads)
 
 
-def _scan_chunk(space: Space, probes: Probes, k: int, radii: Floats, n_threads: int) -> Nearest:
+def _scan_chunk(space: Space, queries: Queries, k: int, radii: Floats, n_threads: int) -> Nearest:
     known = radii if np.isfinite(radii).any() else None
-    return Scanner(space, None, n_threads).nearest(probes, k, known)
+    return Scanner(space, None, n_threads).nearest(queries, k, known)

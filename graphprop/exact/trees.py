@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from .._core.points.space import Probes, Space
+from .._core.points.space import Queries, Space
 from .._core.scan.tree import MAX_TREE_DIM, Tree
 from .._core.typing import Slots
-from .costs import scan_nanoseconds
+from ..planning.costs import scan_nanoseconds
 from .frame import spread
 
-TRIAL_PROBES = 24
+TRIAL_QUERIES = 24
 # A tree copies the points. Beyond this size, only a result that is as large justifies that.
 AFFORDABLE_BYTES = 48 * 2**20
 
@@ -23,30 +23,30 @@ def may_have_tree(space: Space, most_dimensions: int = MAX_TREE_DIM) -> bool:
     )
 
 
-def tree_may_pay(space: Space, n_probes: int, n_targets: int) -> bool:
+def tree_may_pay(space: Space, n_queries: int, n_targets: int) -> bool:
     """The more dimensions, the likelier a tree is to be useless, so the less is staked on one."""
     if not may_have_tree(space):
         return False
-    if n_targets * (12 * space.dim + 24) > AFFORDABLE_BYTES and n_probes < n_targets / 16:
+    if n_targets * (12 * space.dim + 24) > AFFORDABLE_BYTES and n_queries < n_targets / 16:
         return False
     building = n_targets * math.log2(n_targets + 1) * (3 + space.dim / 2) + 40_000
-    return n_probes * scan_nanoseconds(space, n_targets) > building * max(space.dim / 2, 1)
+    return n_queries * scan_nanoseconds(space, n_targets) > building * max(space.dim / 2, 1)
 
 
 def tried_tree(
-    space: Space, targets: Slots | None, probes: Probes | None, k: int
+    space: Space, targets: Slots | None, queries: Queries | None, k: int
 ) -> tuple[Tree | None, float]:
-    """Return a tree if it beats the scan on some of the probes, and what a probe then costs.
+    """Return a tree if it beats the scan on some of the queries, and what a query then costs.
 
-    Without probes, stored points stand in.
+    Without queries, stored points stand in.
     """
     assert space.dense
     targets = np.arange(space.size) if targets is None else targets
     tree = Tree(space.dense, targets)
-    if probes is None:
-        probes = space.probes(targets[spread(TRIAL_PROBES, len(targets))])
-    probes = probes[spread(TRIAL_PROBES, len(probes))]
-    measured = tree.nearest(probes, k, None, 1)[2] / len(probes)
+    if queries is None:
+        queries = space.as_queries(targets[spread(TRIAL_QUERIES, len(targets))])
+    queries = queries[spread(TRIAL_QUERIES, len(queries))]
+    measured = tree.nearest(queries, k, None, 1)[2] / len(queries)
     descent = 150 + 50 * k + measured * (2 + space.dim / 8)
     scan = scan_nanoseconds(space, len(targets))
     return (tree, descent) if descent < scan else (None, scan)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.points.space import Probes, Space
+from .._core.points.space import Queries, Space
 from .._core.scan.ranking import nearest_candidates
 from .._core.typing import Array, Floats, Slots
 from ..errors import InputError
@@ -15,8 +15,8 @@ from .chunks import Chunks, Piece
 MOST_GATHERED_VALUES = 2**28
 
 Nearest: TypeAlias = tuple[Slots, Floats]
-#: Searches one piece, as a space of its own: (space, probes, k, radii, n_threads).
-LocalSearch: TypeAlias = Callable[[Space, Probes, int, Floats, int], Nearest]
+#: Searches one piece, as a space of its own: (space, queries, k, radii, n_threads).
+LocalSearch: TypeAlias = Callable[[Space, Queries, int, Floats, int], Nearest]
 
 
 def merge_nearest(parts: Sequence[Nearest]) -> Nearest:
@@ -72,23 +72,23 @@ class ChunkedSpace(Space):
     def search(
         self,
         jobs: Sequence[tuple[Piece, LocalSearch]],
-        probes: Probes,
+        queries: Queries,
         k: int,
         radii: Floats,
         n_threads: int,
     ) -> Nearest:
         """Run a search on each piece, where its chunk is, and merge what they find."""
         if not jobs:
-            return nothing_found(len(probes), k)
+            return nothing_found(len(queries), k)
         work = [(piece, partial(_search_piece, search)) for piece, search in jobs]
-        shared = self.make_local, probes, k, radii
+        shared = self.make_local, queries, k, radii
         return self.chunks.reduce(work, shared, merge_nearest, n_threads)
 
     def rank_in_chunks(
-        self, probes: Probes, offsets: Slots, candidates: Slots, k: int, n_threads: int
+        self, queries: Queries, offsets: Slots, candidates: Slots, k: int, n_threads: int
     ) -> Nearest:
         """Do the work of `nearest_candidates`, which calls this."""
-        owners = np.repeat(np.arange(len(probes)), np.diff(offsets))
+        owners = np.repeat(np.arange(len(queries)), np.diff(offsets))
         candidates = candidates[offsets[0] : offsets[-1]]
         rows = candidates if self.rows is None else self.rows[candidates]
         jobs = []
@@ -96,11 +96,11 @@ class ChunkedSpace(Space):
             slots, first, places = np.unique(candidates[group], True, True)
             piece = Piece(home, slots, rows[group][first])
             jobs.append((piece, partial(_rank, owners[group], places)))
-        return self.search(jobs, probes, k, np.empty(0), n_threads)
+        return self.search(jobs, queries, k, np.empty(0), n_threads)
 
-    def measure(self, probes: Probes, probe: int, slots: Slots) -> Floats:
+    def measure(self, queries: Queries, query: int, slots: Slots) -> Floats:
         """For walks, which ask for a few distances at a time."""
-        each, offsets = probes[np.full(len(slots), probe)], np.arange(len(slots) + 1)
+        each, offsets = queries[np.full(len(slots), query)], np.arange(len(slots) + 1)
         return nearest_candidates(self.gathered, each, offsets, slots, 1, 1)[1].ravel()
 
     def walkable(self) -> Space:
@@ -139,16 +139,16 @@ def _chained(lists: Sequence[list[tuple[Slots, Any]]]) -> list[tuple[Slots, Any]
 def _search_piece(
     search: LocalSearch, piece: Piece, vectors: Array, shared: Any, n_threads: int
 ) -> Nearest:
-    make_local, probes, k, radii = shared
-    probes = Probes(probes.vectors, piece.inner(probes.slots))
+    make_local, queries, k, radii = shared
+    queries = Queries(queries.vectors, piece.inner(queries.slots))
     with piece.naming_slots():
-        places, distances = search(make_local(vectors), probes, k, radii, n_threads)
+        places, distances = search(make_local(vectors), queries, k, radii, n_threads)
     return piece.outer(places), distances
 
 
 def _rank(
-    owners: Slots, places: Slots, space: Space, probes: Probes, k: int, _: Floats, n_threads: int
+    owners: Slots, places: Slots, space: Space, queries: Queries, k: int, _: Floats, n_threads: int
 ) -> Nearest:
-    offsets = np.searchsorted(owners, np.arange(len(probes) + 1))
+    offsets = np.searchsorted(owners, np.arange(len(queries) + 1))
     places = np.require(places, requirements="A")  # it may have come over a network
-    return nearest_candidates(space, probes, offsets, places, k, n_threads)
+    return nearest_candidates(space, queries, offsets, places, k, n_threads)

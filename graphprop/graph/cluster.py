@@ -70,7 +70,7 @@ class ClusterChunks(Chunks):
             starts = range(0, len(parts), MERGED_AT_ONCE)
             parts = [dask.delayed(merge)(parts[at : at + MERGED_AT_ONCE]) for at in starts]
         with warnings.catch_warnings():
-            # Probes go in the task graph on purpose: scattered data would be lost with a worker.
+            # Queries go in the task graph on purpose: scattered data would be lost with a worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             found: Found = parts[0].compute()
         return found

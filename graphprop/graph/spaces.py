@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core.points.paging import fetch_rows, is_mapped
-from .._core.points.space import METRICS, DenseSpace, Probes, Space
+from .._core.points.space import METRICS, DenseSpace, Queries, Space
 from .._core.points.sparse import SparseSpace
 from .._core.typing import Array, Floats, Metric, Slots
 from .._utils.validation import is_sparse, one_of
@@ -83,9 +83,9 @@ class CallableSpace(Space):
     def vectors(self, slots: Slots) -> Array:
         return self.plain.vectors(slots)
 
-    def measure(self, probes: Probes, probe: int, slots: Slots) -> list[float]:
-        assert probes.vectors is not None
-        origin = probes.vectors[probe].copy()
+    def measure(self, queries: Queries, query: int, slots: Slots) -> list[float]:
+        assert queries.vectors is not None
+        origin = queries.vectors[query].copy()
         return [self.function(origin, row) for row in self.vectors(slots).astype(np.float64)]
 
 
@@ -98,8 +98,8 @@ class PrecomputedSpace(Space):
         self.matrix, self.rows = matrix, np.arange(len(matrix)) if rows is None else rows
         super().__init__(len(self.rows))
 
-    def measure(self, probes: Probes, probe: int, slots: Slots) -> Array:
-        origin = probes.slots[probe]
+    def measure(self, queries: Queries, query: int, slots: Slots) -> Array:
+        origin = queries.slots[query]
         # Some tools fill the diagonal with infinity; nothing depends on it.
         return np.where(slots == origin, 0, self.matrix[self.rows[origin], self.rows[slots]])
 
@@ -111,7 +111,7 @@ class IdDistanceSpace(Space):
         self.ids, self.function = ids, function
         super().__init__(ids.size)
 
-    def measure(self, probes: Probes, probe: int, slots: Slots) -> list[float]:
-        origin = self.ids.one(probes.slots[probe])
+    def measure(self, queries: Queries, query: int, slots: Slots) -> list[float]:
+        origin = self.ids.one(queries.slots[query])
         others = self.ids.of(slots).tolist()
         return [0 if other == origin else self.function(origin, other) for other in others]

@@ -8,12 +8,12 @@ import numpy as np
 from .._core.typing import Array, Seed
 from ..audit import RecallResult
 from ..audit.readers import best_reader
-from ..audit.trial import Trial
+from ..audit.trial import FixedSample
 from ..graph import Graph, GraphLike, as_graph
 from ..results import Result
 from . import experiments, structural_causes
 from .effort import CurvePoint
-from .findings import HEALTHY_RECALL, Case, Finding
+from .findings import HEALTHY_RECALL, Examination, Finding
 from .structure import Structure
 
 SAMPLES = 800
@@ -128,11 +128,11 @@ def diagnose(
     with graph.naming_points():
         if graph.has_distances or queries is not None or graph.layers is None:
             reader = best_reader(graph, k, queries, generator, n_jobs)
-            case = Case(graph, structure, Trial(reader, SAMPLES, generator), generator)
+            case = Examination(graph, structure, FixedSample(reader, SAMPLES, generator), generator)
         return _describe(graph, structure, case, find_causes(structure, case))
 
 
-def find_causes(structure: Structure, case: Case | None) -> tuple[Finding, ...]:
+def find_causes(structure: Structure, case: Examination | None) -> tuple[Finding, ...]:
     suspected = [cause(structure, case) for cause in structural_causes.CAUSES]
     if case is not None and case.leaked:  # no experiment on its recall would mean anything
         return experiments.filter_leak(case), *_worst_first(suspected)
@@ -158,7 +158,7 @@ def _worst_first(suspected: list[Finding | None]) -> tuple[Finding, ...]:
 
 
 def _describe(
-    graph: Graph, structure: Structure, case: Case | None, findings: tuple[Finding, ...]
+    graph: Graph, structure: Structure, case: Examination | None, findings: tuple[Finding, ...]
 ) -> Diagnosis:
     def ids(slots: Array) -> tuple[Any, ...]:
         names = graph.ids.of(slots)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..audit.trial import Measurement, Trial
+from ..audit.trial import FixedSample, Measurement
 
 FIRST_FRACTION = 0.025
 
@@ -24,10 +24,10 @@ class CurvePoint:
     samples: int
 
 
-class Effort:
+class EffortCurve:
     """Measures a trial at values of its graph's first tunable setting, and keeps the curve."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: FixedSample) -> None:
         self.trial, self.graph = trial, trial.reader.graph
         self.name, self.setting = next(iter(self.graph.tunable.items()))
         self.lowest = max(self.setting.lowest, trial.reader.k * self.setting.at_least_k)
@@ -38,7 +38,7 @@ class Effort:
         self.measured: dict[float, Measurement] = {}
 
     @classmethod
-    def of(cls, trial: Trial) -> "Effort | None":
+    def of(cls, trial: FixedSample) -> "EffortCurve | None":
         """Return None if the trial runs no search, or one without settings."""
         reader = trial.reader
         return cls(trial) if reader.oracle is None and reader.graph.tunable else None

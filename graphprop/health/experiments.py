@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from .._core.oracle import flatten_rows
-from .._core.points.space import METRICS, DenseSpace, Probes
+from .._core.points.space import METRICS, DenseSpace, Queries
 from .._core.typing import Slots
 from ..audit.readers import best_reader
-from ..audit.rows import Reader
-from ..audit.trial import Trial
+from ..audit.rows import QuerySource
+from ..audit.trial import FixedSample
 from ..exact import Scanner
 from ..graph import Graph
 from ..graph.links import layers_of
-from .findings import EXPERIMENT_SUBJECTS, HEALTHY_RECALL, Case, Finding, is_low
+from .findings import EXPERIMENT_QUERIES, HEALTHY_RECALL, Examination, Finding, is_low
 from .structure import Structure
 
 CLEAR_GAIN = 0.03
@@ -22,7 +22,7 @@ CANDIDATES_A_NEIGHBOR = 8
 LARGE_BATCH_VALUES = 2**18
 
 
-def low_search_effort(case: Case) -> Finding | None:
+def low_search_effort(case: Examination) -> Finding | None:
     effort = case.effort
     if effort is None or not case.low:
         return None
@@ -55,7 +55,7 @@ def low_search_effort(case: Case) -> Finding | None:
     )
 
 
-def filter_leak(case: Case) -> Finding:
+def filter_leak(case: Examination) -> Finding:
     searches = case.now.result.samples
     return Finding(
         "filter_leak",
@@ -67,7 +67,7 @@ def filter_leak(case: Case) -> Finding:
     )
 
 
-def unexplained(case: Case) -> Finding:
+def unexplained(case: Examination) -> Finding:
     """Recall is low, and no cause has evidence. Say what was tried, and what could be."""
     graph, structure, advice = case.graph, case.structure, []
     ruled_out = list(case.ruled_out)
@@ -97,7 +97,7 @@ def unexplained(case: Case) -> Finding:
     return Finding("unexplained", summary, evidence, remedy, 1 - case.recall)
 
 
-def filtered(case: Case) -> Finding | None:
+def filtered(case: Examination) -> Finding | None:
     graph, reader = case.graph, case.reader
     if graph.allowed is None or not case.low:
         return None
@@ -105,7 +105,7 @@ def filtered(case: Case) -> Finding | None:
     empty = float((case.now.found < 0).mean())
     if (whole := graph.unfiltered()) is not None:
         open_reader = best_reader(whole, case.k, reader.queries, case.rng, reader.n_threads)
-        unfiltered = Trial(open_reader, EXPERIMENT_SUBJECTS, case.rng).measure().result.value
+        unfiltered = FixedSample(open_reader, EXPERIMENT_QUERIES, case.rng).measure().result.value
     if (empty if unfiltered is None else unfiltered - case.recall) < CLEAR_GAIN:
         case.ruled_out += [] if unfiltered is None else ["the filter"]
         return None
@@ -126,19 +126,19 @@ def filtered(case: Case) -> Finding | None:
     )
 
 
-def storage_precision(case: Case) -> Finding | None:
+def storage_precision(case: Examination) -> Finding | None:
     """Search the stored vectors exactly, and judge that by the user's."""
     graph, reader = case.graph, case.reader
     if not case.low or graph.uses_stored_points or graph.about.metric != graph.metric:
         return None
     if (stored := graph.stored_space) is None:
         return None
-    probes = reader.probes(case.subjects)
-    asked = stored.query_probes(np.asarray(probes.vectors))
-    asked.slots[:] = probes.slots
+    queries = reader.prepare(case.sample)
+    asked = stored.query_probes(np.asarray(queries.vectors))
+    asked.slots[:] = queries.slots
     found, _ = Scanner(stored, graph.eligible_slots, reader.n_threads).nearest(asked, case.k)
     limit = float(
-        case.trial.truth.recalls(case.subjects, reader.rank(probes, *flatten_rows(found))).mean()
+        case.trial.truth.recalls(case.sample, reader.rank(queries, *flatten_rows(found))).mean()
     )
     if 1 - limit < CLEAR_GAIN:
         case.ruled_out.append("storage precision")
@@ -155,33 +155,33 @@ def storage_precision(case: Case) -> Finding | None:
     )
 
 
-def cancellation(case: Case) -> Finding | None:
+def cancellation(case: Examination) -> Finding | None:
     """Rank true neighbours by |q|^2 + |x|^2 - 2 q.x in float32, as matrix products do."""
     graph, reader = case.graph, case.reader
     if not reader.space.dense or graph.metric != "euclidean":
         return None
-    probes = reader.probes(case.subjects)
-    queries, radii = np.asarray(probes.vectors), case.trial.truth.of(case.subjects)[1][:, -1]
-    length, radius = float(np.median(np.linalg.norm(queries, axis=1))), float(np.median(radii))
+    queries = reader.prepare(case.sample)
+    vectors, radii = np.asarray(queries.vectors), case.trial.truth.of(case.sample)[1][:, -1]
+    length, radius = float(np.median(np.linalg.norm(vectors, axis=1))), float(np.median(radii))
     if length**2 * 2.0**-24 < 1e-4 * radius**2:
         case.ruled_out.append("float32 cancellation")
         return None
     recall = min(case.best.result.value, _in_one_large_batch(case))
     count = min(CANDIDATES_A_NEIGHBOR * case.k, len(graph) - 1, 2000)
-    candidates, _ = reader.scanner.nearest(probes, max(count, case.k))
+    candidates, _ = reader.scanner.nearest(queries, max(count, case.k))
 
     def recall_around(centre: Any) -> float:
         found = []
-        for query, slots in zip((queries - centre).astype("f4"), candidates, strict=True):
+        for query, slots in zip((vectors - centre).astype("f4"), candidates, strict=True):
             rows = (reader.space.vectors(slots) - centre).astype("f4")
             squares = (rows * rows).sum(axis=1) + query @ query - 2 * (rows * query).sum(axis=1)
             found.append(slots[np.lexsort((slots, squares))[: case.k]])
-        rows_found = reader.rank(probes, *flatten_rows(found))
-        return float(case.trial.truth.recalls(case.subjects, rows_found).mean())
+        rows_found = reader.rank(queries, *flatten_rows(found))
+        return float(case.trial.truth.recalls(case.sample, rows_found).mean())
 
     if recall >= HEALTHY_RECALL:
         return None
-    as_given, centred = recall_around(np.zeros(1)), recall_around(queries.mean(axis=0))
+    as_given, centred = recall_around(np.zeros(1)), recall_around(vectors.mean(axis=0))
     if 1 - as_given < max(CLEAR_GAIN, (1 - recall) / 4):
         case.ruled_out.append("float32 cancellation")
         return None
@@ -195,16 +195,16 @@ def cancellation(case: Case) -> Finding | None:
     )
 
 
-def _in_one_large_batch(case: Case) -> float:
+def _in_one_large_batch(case: Examination) -> float:
     """Libraries turn to matrix products only for large batches, which a sample may not be."""
     if not (case.graph.searcher and case.graph.searcher.depends_on_batch):
         return 1.0
-    repeats = -(-min(LARGE_BATCH_VALUES // case.reader.space.dim, 2**16) // len(case.subjects))
-    subjects = np.tile(case.subjects, repeats)
-    return float(case.trial.truth.recalls(subjects, case.reader.rows(subjects)).mean())
+    repeats = -(-min(LARGE_BATCH_VALUES // case.reader.space.dim, 2**16) // len(case.sample))
+    sample = np.tile(case.sample, repeats)
+    return float(case.trial.truth.recalls(sample, case.reader.rows(sample)).mean())
 
 
-def metric_mismatch(case: Case) -> Finding | None:
+def metric_mismatch(case: Examination) -> Finding | None:
     """Judge by other metrics the same rows or, if the metric was only told, the links."""
     graph, space = case.graph, case.reader.space.dense
     by_links = not graph.about.records_metric and case.structure.has_links
@@ -234,45 +234,48 @@ def metric_mismatch(case: Case) -> Finding | None:
     )
 
 
-def _same_subjects(case: Case, other: Graph) -> tuple[Reader, Probes, Slots]:
-    """Return a reader of the other view, the case's subjects in it, and their best rows."""
-    reader = Reader(other, case.k, case.reader.queries, case.reader.n_threads)
+def _same_queries(case: Examination, other: Graph) -> tuple[QuerySource, Queries, Slots]:
+    """Return a reader of the other view, the case's sample in it, and their best rows."""
+    reader = QuerySource(other, case.k, case.reader.queries, case.reader.n_threads)
     if reader.queries is None:
-        probes = other.space.probes(case.reader.slots(case.subjects))
+        queries = other.space.as_queries(case.reader.slots(case.sample))
     else:
-        probes = reader.probes(case.subjects)
-    return reader, probes, case.best.found[: len(probes)]
+        queries = reader.prepare(case.sample)
+    return reader, queries, case.best.found[: len(queries)]
 
 
-def _may_exceed(case: Case, other: Graph, recall: float) -> bool:
+def _may_exceed(case: Examination, other: Graph, recall: float) -> bool:
     """Spare a scan if the neighbours already known show that another metric fits no better."""
-    reader, probes, found = _same_subjects(case, other)
-    known = reader.rank(probes, *flatten_rows(case.trial.truth.of(case.subjects)[0]))
-    rows = reader.rank(probes, *flatten_rows(found))
+    reader, queries, found = _same_queries(case, other)
+    known = reader.rank(queries, *flatten_rows(case.trial.truth.of(case.sample)[0]))
+    rows = reader.rank(queries, *flatten_rows(found))
     at_most = 1 - reader.misses(rows, known.slots, known.distances)[0].mean() / case.k
     return bool(at_most - recall >= LEAST_METRIC_GAIN)
 
 
-def _recall_of_same_rows(case: Case, other: Graph) -> float:
-    reader, probes, found = _same_subjects(case, other)
+def _recall_of_same_rows(case: Examination, other: Graph) -> float:
+    reader, queries, found = _same_queries(case, other)
     own_metric = other.metric == case.graph.metric
-    truth = case.trial.truth.of(case.subjects) if own_metric else reader.nearest(probes)
+    truth = case.trial.truth.of(case.sample) if own_metric else reader.nearest(queries)
     own, strangers = (
-        reader.misses(reader.rank(probes, *flatten_rows(rows)), *truth)[0].mean() / case.k
+        reader.misses(reader.rank(queries, *flatten_rows(rows)), *truth)[0].mean() / case.k
         for rows in (found, np.roll(found, 1, axis=0))
     )
     # A metric under which any rows would do, as when all distances tie, shows nothing.
     return float(1 - own) if strangers > 0.5 or own_metric else 0.0
 
 
-def _nearest_is_linked(case: Case, other: Graph) -> float:
+def _nearest_is_linked(case: Examination, other: Graph) -> float:
     structure: Structure = case.structure
     live = np.flatnonzero(structure.live)
-    slots = live[np.linspace(0, len(live) - 1, min(len(live), EXPERIMENT_SUBJECTS)).astype(int)]
-    reader = Reader(other.allowing_all(), 1, None, case.reader.n_threads)
-    probes, (offsets, entries) = other.space.probes(slots), layers_of(case.graph)[0].to_csr(slots)
-    rows = reader.rank(probes, offsets, entries.astype(np.int64))
-    misses, _, _ = reader.misses(rows, *reader.nearest(probes, reader.radii(rows)))
+    slots = live[np.linspace(0, len(live) - 1, min(len(live), EXPERIMENT_QUERIES)).astype(int)]
+    reader = QuerySource(other.allowing_all(), 1, None, case.reader.n_threads)
+    queries, (offsets, entries) = (
+        other.space.as_queries(slots),
+        layers_of(case.graph)[0].to_csr(slots),
+    )
+    rows = reader.rank(queries, offsets, entries.astype(np.int64))
+    misses, _, _ = reader.misses(rows, *reader.nearest(queries, reader.radii(rows)))
     return float(1 - misses.mean())
 
 

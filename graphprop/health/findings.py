@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..audit.trial import Measurement, Trial
+from ..audit.trial import FixedSample, Measurement
 from ..graph import Graph
-from .effort import Effort
+from .effort import EffortCurve
 from .structure import Structure
 
 #: Recall that is measurably below this needs an explanation.
 HEALTHY_RECALL = 0.95
-EXPERIMENT_SUBJECTS = 200
+EXPERIMENT_QUERIES = 200
 
 
 @dataclass(frozen=True)
@@ -44,21 +44,21 @@ def is_low(measurement: Measurement) -> bool:
     )
 
 
-class Case:
+class Examination:
     """A graph's structure, and its recall now and at full effort. The causes share it."""
 
     def __init__(
         self,
         graph: Graph,
         structure: Structure,
-        trial: Trial,
+        trial: FixedSample,
         rng: np.random.Generator,
         known_low: bool = False,
     ) -> None:
         self.graph, self.structure, self.trial, self.rng = graph, structure, trial, rng
         self.reader, self.k = trial.reader, trial.reader.k
         self.now = self.best = trial.measure()
-        self.effort = Effort.of(trial)
+        self.effort = EffortCurve.of(trial)
         if self.effort is not None and not self.now.result.leaked:
             self._raise_effort(self.effort)
         self.recall, self.low = self.now.result.value, known_low or is_low(self.now)
@@ -66,18 +66,18 @@ class Case:
         #: What the experiments looked for and did not find.
         self.ruled_out: list[str] = []
 
-    def _raise_effort(self, effort: Effort) -> None:
+    def _raise_effort(self, effort: EffortCurve) -> None:
         # A library may be unable to say which value is in force.
         own = self.graph.settings.get(effort.name, effort.lowest)
         if effort.name in self.graph.settings:
             effort.measured[own] = self.now
         for value in effort.doublings(own):
-            self.best = effort.at(value, count=EXPERIMENT_SUBJECTS)
+            self.best = effort.at(value, count=EXPERIMENT_QUERIES)
             # A healthy index needs only enough of the curve to show what more effort buys.
             if self.best.result.value >= 0.99 or (value > 2 * own and not is_low(self.now)):
                 break
 
     @cached_property
-    def subjects(self) -> Any:
+    def sample(self) -> Any:
         """Those on which the costlier experiments run."""
-        return self.trial.subjects[:EXPERIMENT_SUBJECTS]
+        return self.trial.sample[:EXPERIMENT_QUERIES]

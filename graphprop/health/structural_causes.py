@@ -3,14 +3,14 @@
 import numpy as np
 
 from .._core.typing import Slots
-from ..audit.rows import Reader
+from ..audit.rows import QuerySource
 from ..graph import Graph
-from .findings import Case, Finding
+from .findings import Examination, Finding
 from .structure import Structure
 
 MANY_DELETED = 0.2
 UNEQUAL_NORMS = 2.0
-COMPONENT_PROBES = 200
+COMPONENT_QUERIES = 200
 EXAMPLES = 5
 
 
@@ -18,7 +18,7 @@ def _examples(graph: Graph, slots: Slots) -> list[object]:
     return list(graph.ids.of(slots[:EXAMPLES]).tolist())
 
 
-def unreachable(structure: Structure, case: Case | None) -> Finding | None:
+def unreachable(structure: Structure, case: Examination | None) -> Finding | None:
     lost, n = structure.unreachable, int(structure.live.sum())
     if not len(lost):
         return None
@@ -33,7 +33,7 @@ def unreachable(structure: Structure, case: Case | None) -> Finding | None:
     )
 
 
-def deletions(structure: Structure, case: Case | None) -> Finding | None:
+def deletions(structure: Structure, case: Examination | None) -> Finding | None:
     share = float(1 - structure.live.mean())
     if share < MANY_DELETED:
         return None
@@ -46,7 +46,7 @@ def deletions(structure: Structure, case: Case | None) -> Finding | None:
     )
 
 
-def duplicates(structure: Structure, case: Case | None) -> Finding | None:
+def duplicates(structure: Structure, case: Examination | None) -> Finding | None:
     """Copies matter only if they do harm: many data sets have some."""
     copies = structure.copies
     if case is None or not structure.has_links or copies.max() < 2:
@@ -88,7 +88,7 @@ def duplicates(structure: Structure, case: Case | None) -> Finding | None:
     )
 
 
-def unequal_norms(structure: Structure, case: Case | None) -> Finding | None:
+def unequal_norms(structure: Structure, case: Examination | None) -> Finding | None:
     norms, lost = structure.norms, structure.unreachable
     if case is None or norms is None or case.graph.metric != "inner_product":
         return None
@@ -115,7 +115,7 @@ def unequal_norms(structure: Structure, case: Case | None) -> Finding | None:
     )
 
 
-def short_rows(structure: Structure, case: Case | None) -> Finding | None:
+def short_rows(structure: Structure, case: Examination | None) -> Finding | None:
     if case is None or case.leaked:  # forbidden ids are dropped, which leaves any row short
         return None
     if case.reader.oracle is not None:
@@ -143,7 +143,7 @@ def short_rows(structure: Structure, case: Case | None) -> Finding | None:
     )
 
 
-def disconnected(structure: Structure, case: Case | None) -> Finding | None:
+def disconnected(structure: Structure, case: Examination | None) -> Finding | None:
     sizes = structure.component_sizes
     if len(sizes) < 2:
         return None
@@ -167,17 +167,17 @@ def disconnected(structure: Structure, case: Case | None) -> Finding | None:
     return Finding("disconnected", summary, evidence, advice, 0.0)
 
 
-def _share_across(structure: Structure, case: Case) -> float:
+def _share_across(structure: Structure, case: Examination) -> float:
     """Return the share of smaller components' points with a true neighbour in another one."""
     component, graph = structure.component_of, case.graph
-    reader = Reader(graph, case.k, None, case.reader.n_threads)
+    reader = QuerySource(graph, case.k, None, case.reader.n_threads)
     slots = graph.slots_at(np.arange(len(graph)))
     outlying = np.flatnonzero(component[slots] != np.bincount(component[slots]).argmax())
     if not len(outlying):
         return 0.0
-    rows = reader.rows(case.rng.permutation(outlying)[:COMPONENT_PROBES])
-    misses, missed, _ = reader.misses(rows, *reader.nearest(rows.probes, reader.radii(rows)))
-    across = component[missed] != component[rows.probes.slots][:, None]
+    rows = reader.rows(case.rng.permutation(outlying)[:COMPONENT_QUERIES])
+    misses, missed, _ = reader.misses(rows, *reader.nearest(rows.queries, reader.radii(rows)))
+    across = component[missed] != component[rows.queries.slots][:, None]
     return float((across & (np.arange(case.k) < misses[:, None])).any(axis=1).mean())
 
 

@@ -11,13 +11,13 @@ from .._utils.validation import as_number
 from ..audit import RecallResult
 from ..audit.readers import query_reader
 from ..audit.result import NEEDS_POINTS
-from ..audit.trial import Trial
+from ..audit.trial import FixedSample
 from ..errors import InputError
 from ..graph import GraphLike, as_graph
 from ..results import Result, describe_settings, percent
 from .diagnosis import find_causes
-from .effort import FIRST_FRACTION, CurvePoint, Effort
-from .findings import EXPERIMENT_SUBJECTS, Case
+from .effort import FIRST_FRACTION, CurvePoint, EffortCurve
+from .findings import EXPERIMENT_QUERIES, Examination
 from .structure import Structure
 
 # The search ends when the passing value is within this factor of a failing one.
@@ -132,8 +132,8 @@ def tune(
     two_sided = max(2 * confidence - 1, 0.01)
     with graph.naming_points():
         reader = query_reader(graph, k, queries, generator, n_jobs)
-        trial = Trial(reader, samples, generator, target=target, confidence=two_sided)
-        effort = Effort(trial)
+        trial = FixedSample(reader, samples, generator, target=target, confidence=two_sided)
+        effort = EffortCurve(trial)
         best = _cheapest(effort, target)
         return Tuning(
             settings={**best.settings} if best.passed else None,
@@ -146,7 +146,7 @@ def tune(
         )
 
 
-def _cheapest(effort: Effort, target: float) -> RecallResult:
+def _cheapest(effort: EffortCurve, target: float) -> RecallResult:
     """Recall rises with the setting, so a wrong pass needs the one bound at the border to fail."""
     failing: list[float] = []
     passing, value = math.inf, effort.lowest
@@ -168,13 +168,13 @@ def _cheapest(effort: Effort, target: float) -> RecallResult:
     return effort.measured[passing].result
 
 
-def _next_value(effort: Effort, failing: list[float], passing: float, target: float) -> float:
+def _next_value(effort: EffortCurve, failing: list[float], passing: float, target: float) -> float:
     """Aim at the border, as the share missed falls with about a power of the setting."""
 
     def excess(value: float) -> float:
         """The logarithm of the share that a full sample would leave unproven, over that allowed."""
         result = effort.measured[value].result
-        doubt = (result.value - result.low) * (result.samples / len(effort.trial.subjects)) ** 0.5
+        doubt = (result.value - result.low) * (result.samples / len(effort.trial.sample)) ** 0.5
         return math.log(max(1 - result.value + doubt, 1e-9) / (1 - target))
 
     low, unit = failing[-1], 1 if effort.setting.integer else FINEST_FRACTION
@@ -194,7 +194,9 @@ def _next_value(effort: Effort, failing: list[float], passing: float, target: fl
     return min(round(steps * unit, 4), effort.highest)
 
 
-def _why_not(trial: Trial, best: RecallResult, target: float, rng: np.random.Generator) -> str:
+def _why_not(
+    trial: FixedSample, best: RecallResult, target: float, rng: np.random.Generator
+) -> str:
     at = f"at {describe_settings(best.settings)}"
     if best.leaked:
         return (
@@ -212,7 +214,9 @@ def _why_not(trial: Trial, best: RecallResult, target: float, rng: np.random.Gen
         )
     graph = trial.reader.graph.with_settings(**best.settings)
     structure, reader = Structure(graph), trial.reader.reading(graph)
-    case = Case(graph, structure, Trial(reader, EXPERIMENT_SUBJECTS, rng), rng, known_low=True)
+    case = Examination(
+        graph, structure, FixedSample(reader, EXPERIMENT_QUERIES, rng), rng, known_low=True
+    )
     causes = [one for one in find_causes(structure, case) if one.severity]
     best_is = "The best is estimated as" if best.estimated else "The best is"
     return " ".join([f"{best_is} {best.value:.3f} {at}.", *map(str, causes[:1])])

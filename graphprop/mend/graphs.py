@@ -8,8 +8,8 @@ from .._core.typing import Floats, Slots
 from .._core.walk.paths import changes, degrees, reversed_links
 from ..adapter import ArrayOracle, Layer
 from ..adapter.layers import layer_of
-from ..audit.rows import Reader
-from ..audit.trial import Trial
+from ..audit.rows import QuerySource
+from ..audit.trial import FixedSample
 from ..graph import Graph
 from .neighbors import RowMender, joined
 from .result import Repair
@@ -29,7 +29,7 @@ def repair_graph(
     only_add = k is None and not (directed and _has_one_length(graph, old))
     if only_add:
         k = _k_of_uneven_rows(graph, old)
-    mender, trial = _mend(Reader(graph, k, None, n_jobs), target, rng)
+    mender, trial = _mend(QuerySource(graph, k, None, n_jobs), target, rng)
     new = Layer(graph.ids.size, mender.slots)
     mutual = not directed or (only_add and changes(old, reversed_links(old)) == (0, 0))
     if mutual:
@@ -46,14 +46,16 @@ def repair_graph(
     return Repair(repaired, mended, before, after, added, removed)
 
 
-def _mend(reader: Reader, target: float, rng: np.random.Generator) -> tuple[RowMender, Trial]:
+def _mend(
+    reader: QuerySource, target: float, rng: np.random.Generator
+) -> tuple[RowMender, FixedSample]:
     """Return mended rows, and the sample that vouches for them."""
 
-    def fresh_sample(misses: int = MISSES_AT_TARGET, risk: float = RISK) -> Trial:
+    def fresh_sample(misses: int = MISSES_AT_TARGET, risk: float = RISK) -> FixedSample:
         if target == 1:
-            return Trial(reader, SAMPLE_RANGE[0], rng)
+            return FixedSample(reader, SAMPLE_RANGE[0], rng)
         samples = int(np.clip(misses / (1 - target), *SAMPLE_RANGE))
-        return Trial(reader, samples, rng, target=target, confidence=1 - risk)
+        return FixedSample(reader, samples, rng, target=target, confidence=1 - risk)
 
     mender = RowMender(reader, target, fresh_sample, rng)
     for look, draft in enumerate(mender.drafts()):

@@ -12,8 +12,8 @@ from .._core.walk.paths import changes
 from ..adapter import Layer
 from ..audit import RecallResult
 from ..audit.readers import best_reader
-from ..audit.rows import Reader
-from ..audit.trial import Trial
+from ..audit.rows import QuerySource
+from ..audit.trial import FixedSample
 from ..errors import InputError
 from ..graph import Graph
 from ..health.structure import Structure
@@ -100,7 +100,7 @@ def _best_one_link(judge: "Judge") -> Attempt | None:
 class Judge:
     """Compares relinked copies with the original, each on a fresh sample."""
 
-    def __init__(self, structure: Structure, reader: Reader, rng: np.random.Generator) -> None:
+    def __init__(self, structure: Structure, reader: QuerySource, rng: np.random.Generator) -> None:
         self.graph, self.reader, self.rng, self.structure = structure.graph, reader, rng, structure
 
     def attempt(self, relink: Callable[[Relinker], Array]) -> Attempt:
@@ -109,7 +109,7 @@ class Judge:
         new = relink(relinker)
         added, removed = changes(Layer(len(old), old), Layer(len(new), new))
         repaired = graph.rewriter.with_links(new)
-        mended, trial = graph.with_source(repaired), Trial(self.reader, SAMPLES, self.rng)
+        mended, trial = graph.with_source(repaired), FixedSample(self.reader, SAMPLES, self.rng)
         before, after = trial.measure().result, trial.measure(mended).result
         gains: tuple[float, ...] = (0.0,)
         if (old != new).any():
@@ -118,7 +118,7 @@ class Judge:
         return Attempt(repaired, mended, before, after, added, removed, gains)
 
     @cached_property
-    def _blends(self) -> tuple[Trial, float]:
+    def _blends(self) -> tuple[FixedSample, float]:
         """Return a trial of made-up queries, and the original's recall on them.
 
         Given queries may be few, and stored points can hide a loss. A blend of two points is new
@@ -131,5 +131,7 @@ class Judge:
         centre, angles = vectors.mean(axis=0), self.rng.uniform(0, np.pi / 4, (SAMPLES, 1))
         one, other = np.split(vectors - centre, 2)
         queries = centre + np.cos(angles) * one + np.sin(angles) * other
-        trial = Trial(Reader(graph, reader.k, queries, reader.n_threads), SAMPLES, self.rng)
+        trial = FixedSample(
+            QuerySource(graph, reader.k, queries, reader.n_threads), SAMPLES, self.rng
+        )
         return trial, trial.measure().result.value

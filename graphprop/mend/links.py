@@ -10,10 +10,10 @@ from .._core.walk.paths import reversed_links, spanning_tree
 from .._core.walk.search import Searcher
 from ..adapter import Layer
 from ..exact import Scanner
-from ..exact.costs import distance_nanoseconds, scan_nanoseconds
 from ..graph import Graph
 from ..graph.links import layer_matrix
 from ..health.structure import Structure
+from ..planning.costs import distance_nanoseconds, scan_nanoseconds
 
 # Fewer copies than this leave room in the narrowest usual beam, which is 10.
 SMALLEST_CROWD = 8
@@ -77,11 +77,11 @@ class Relinker:
         if len(slots) > 1 and 4 * walk_cost < scan_nanoseconds(space, len(targets)):
             searcher = Searcher(space, self.layers, self.entry, among)
             for batch in scanner.batches(len(slots), k):
-                probes = space.probes(slots[batch])
-                found[batch] = searcher.search(probes, k, 2 * k, n_threads=self.n_threads)[0][:, 0]
+                queries = space.as_queries(slots[batch])
+                found[batch] = searcher.search(queries, k, 2 * k, n_threads=self.n_threads)[0][:, 0]
             pending = np.flatnonzero(found[:, -1] < 0)  # these walks were trapped
         for batch in scanner.batches(len(pending), k):
-            found[pending[batch]] = scanner.nearest(space.probes(slots[pending[batch]]), k)[0]
+            found[pending[batch]] = scanner.nearest(space.as_queries(slots[pending[batch]]), k)[0]
         return found
 
     def _fill(self, vertex: int, wanted: list[int]) -> None:

@@ -15,13 +15,13 @@ from .._core.walk.paths import reversed_links
 from .._core.walk.refine import Refiner
 from .._utils.progress import report
 from ..adapter import ArrayOracle, Layer
-from ..audit.rows import Reader
-from ..audit.trial import Trial
-from ..exact.costs import distance_nanoseconds, scan_nanoseconds
+from ..audit.rows import QuerySource
+from ..audit.trial import FixedSample
 from ..exact.frame import spread
 from ..graph import Graph
 from ..graph.links import layer_matrix
 from ..neighbors.coding import MOST_DOUBT, choose_coding
+from ..planning.costs import distance_nanoseconds, scan_nanoseconds
 
 VERTICES_AT_ONCE = 512
 # Scores that a walk computes for each vertex that it expands, roughly.
@@ -40,7 +40,11 @@ class RowMender:
     """
 
     def __init__(
-        self, reader: Reader, target: float, sample: Callable[[], Trial], rng: np.random.Generator
+        self,
+        reader: QuerySource,
+        target: float,
+        sample: Callable[[], FixedSample],
+        rng: np.random.Generator,
     ) -> None:
         self.reader, self.target, self._sample, self.rng = copy.copy(reader), target, sample, rng
         self.graph, self.k = self.reader.graph, self.reader.k
@@ -53,7 +57,7 @@ class RowMender:
         self.coded: dict[str, Any] = {}
 
     @cached_property
-    def guide(self) -> Trial:
+    def guide(self) -> FixedSample:
         """The sample that steers the work, and so cannot vouch for it."""
         return self._sample()
 
@@ -109,12 +113,12 @@ class RowMender:
         space, n_threads = self.space.dense, self.reader.n_threads
         if space is None or space.metric not in ("euclidean", "cosine"):
             return
-        subjects = self.reader.slots(self.guide.subjects[:200])
+        sample = self.reader.slots(self.guide.sample[:200])
         neighbors, _ = self.reader.scanner.nearest(
-            space.probes(subjects), min(24, len(self.order) - 1)
+            space.as_queries(sample), min(24, len(self.order) - 1)
         )
         coder, noise, doubt = choose_coding(
-            space, subjects, neighbors, self.rng, n_threads, quick=True
+            space, sample, neighbors, self.rng, n_threads, quick=True
         )
         codes, _ = coder.encode_all(space, False, n_threads)
         # Vertices that are mended one after another should share their neighbours in the cache.
@@ -123,7 +127,12 @@ class RowMender:
         if doubt <= MOST_DOUBT and space.dim >= 32:
             queries, extras = coder.encode_all(space, True, n_threads)
             offsets = np.nan_to_num(extras[:, 0], posinf=0)
-            self.coded = {"codes": codes, "queries": queries, "offsets": offsets, "band": 2 * noise}
+            self.coded = {
+                "codes": codes,
+                "query_codes": queries,
+                "offsets": offsets,
+                "band": 2 * noise,
+            }
 
     def _batches(self) -> Iterator[Slots]:
         for start in range(0, len(self.order), VERTICES_AT_ONCE):
@@ -135,7 +144,7 @@ class RowMender:
         reader = self.reader
         assert reader.oracle is not None
         stored = reader.oracle.read_neighbors(vertices, reader.meter)
-        rows = reader.rank(self.space.probes(vertices), *stored)
+        rows = reader.rank(self.space.as_queries(vertices), *stored)
         self.slots[vertices], self.distances[vertices] = rows.slots, rows.distances
 
     def _walk(self, links: Layer, beam: int) -> None:
@@ -145,17 +154,17 @@ class RowMender:
         back = Layer(back.size, back.links, back.starts, counts)
         refiner = Refiner(self.space, joined(links, back), self.graph.eligible, **self.coded)
         for batch in self._batches():
-            probes = self.space.probes(batch)
-            found = refiner.nearest(probes, self.k, beam, self.reader.n_threads)
+            queries = self.space.as_queries(batch)
+            found = refiner.nearest(queries, self.k, beam, self.reader.n_threads)
             # A walk's distances are rough, so its news is measured again.
-            news = self.reader.rank(probes, *flatten_rows(outsiders(self.slots[batch], *found)[0]))
+            news = self.reader.rank(queries, *flatten_rows(outsiders(self.slots[batch], *found)[0]))
             self._offer(batch, news.slots, news.distances)
 
     def _scan(self, vertices: Slots) -> None:
         scanner = self.reader.scanner
         for batch in scanner.batches(len(vertices), self.k + 1):
             rows = vertices[batch]
-            slots, distances = scanner.nearest(self.space.probes(rows), self.k + 1)
+            slots, distances = scanner.nearest(self.space.as_queries(rows), self.k + 1)
             self.slots[rows], self.distances[rows] = slots[:, :-1], distances[:, :-1]
             if (tied := distances[:, -2] == distances[:, -1]).any():  # the graph's choice stands
                 self._read(rows[tied])

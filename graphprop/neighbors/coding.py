@@ -30,31 +30,32 @@ class Coding(NamedTuple):
 
 def choose_coding(
     space: DenseSpace,
-    subjects: Slots,
+    query_slots: Slots,
     neighbors: Slots,
     rng: np.random.Generator,
     n_threads: int,
     *,
     quick: bool = False,
 ) -> Coding:
-    """Return the narrowest codes that rank the subjects' neighbours well, or else the best.
+    """Return the narrowest codes that rank the queries' neighbours well, or else the best.
 
     Codes that serve once should be `quick`: fitted to fewer rows, at fewer widths.
     """
     normalize, dim = space.metric == "cosine", space.dim
-    subjects, neighbors = subjects[:TRIAL_ROWS], neighbors[:TRIAL_ROWS]
+    query_slots, neighbors = query_slots[:TRIAL_ROWS], neighbors[:TRIAL_ROWS]
     picked = np.sort(
         rng.choice(
             space.size, min(space.size, SAMPLE_ROWS // 4 if quick else SAMPLE_ROWS), replace=False
         )
     )
     sample, origins, nearest = (
-        np.asarray(space.probes(slots).vectors) for slots in (picked, subjects, neighbors[:, 0])
+        np.asarray(space.as_queries(slots).vectors)
+        for slots in (picked, query_slots, neighbors[:, 0])
     )
     centre, scale = frame.centre_and_scale(sample[frame.spread(1024, len(sample))])
     widths = [width for width in PROJECTED_WIDTHS if 1.5 * width < dim and width < len(sample)]
     widths = widths[1:2] or widths if quick else widths
-    trial = _Trial(space, subjects, neighbors, n_threads)
+    trial = _Trial(space, query_slots, neighbors, n_threads)
     tried = []
     if widths:
         rows, origins, nearest = (
@@ -97,20 +98,20 @@ def _residuals(first: Array, second: Array, basis: Floats, n_threads: int) -> tu
 
 
 class _Trial:
-    """Compares the codes' distances from subjects to their neighbours with the true ones."""
+    """Compares the codes' distances from queries to their neighbours with the true ones."""
 
     def __init__(
-        self, space: DenseSpace, subjects: Slots, neighbors: Slots, n_threads: int
+        self, space: DenseSpace, query_slots: Slots, neighbors: Slots, n_threads: int
     ) -> None:
         self.queries, self.points = (
             DenseSpace(
                 space.points, space.metric, slots if space.rows is None else space.rows[slots]
             )
-            for slots in (subjects, neighbors.ravel())
+            for slots in (query_slots, neighbors.ravel())
         )
         self.n_threads = n_threads
         gaps = (
-            np.asarray(space.probes(row).vectors) - space.probes(subjects[[i]]).vectors
+            np.asarray(space.as_queries(row).vectors) - space.as_queries(query_slots[[i]]).vectors
             for i, row in enumerate(neighbors)
         )
         self.squared = np.array([np.einsum("ij,ij->i", gap, gap) for gap in gaps])

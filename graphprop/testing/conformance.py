@@ -10,7 +10,7 @@ from .._core.typing import Array, Metric
 from ..errors import InputTypeError
 from ..graph.wrap import Backend
 from . import reading, searching, writing
-from .specimen import Fault, NotOffered, Specimen
+from .tested import AdapterUnderTest, Fault, NotOffered
 
 CHECKS = (
     reading.recognition,
@@ -105,21 +105,21 @@ def check_adapter(
     """
     __tracebackhide__ = True
     fingerprint = fingerprint or _contents
-    specimen = Specimen(
+    tested = AdapterUnderTest(
         source, points, metric, ids, backend, search, neighbors, min_recall, repeatable, options
     )
-    state, passed, not_offered = fingerprint(specimen.source), [], []
+    state, passed, not_offered = fingerprint(tested.source), [], []
     faults: dict[str, Exception] = {}
     for check in CHECKS:
         name = check.__name__
         try:
-            check(specimen)
+            check(tested)
             passed.append(name)
         except NotOffered:
             not_offered.append(name)
         except Exception as error:
             faults[name] = error
-        if "unchanged" not in faults and fingerprint(specimen.source) != state:
+        if "unchanged" not in faults and fingerprint(tested.source) != state:
             faults["unchanged"] = Fault(f"the source was changed during the {name} check")
         if "recognition" in faults:  # nothing else can be judged without the right adapter
             break
@@ -131,7 +131,7 @@ def check_adapter(
         raise AssertionError("\n".join(["the adapter does not conform:", *lines])) from (
             ExceptionGroup("the failed checks", list(faults.values()))
         )
-    return Conformance(specimen.graph.backend, (*passed, "unchanged"), tuple(not_offered))
+    return Conformance(tested.graph.backend, (*passed, "unchanged"), tuple(not_offered))
 
 
 def _contents(source: Any) -> bytes:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core.oracle import Meter
 from ..errors import InputError
-from .specimen import Fault, K, Specimen, agreement, applies_if, expect, split
+from .tested import AdapterUnderTest, Fault, K, agreement, applies_if, expect, split
 
 FOREIGN_OBJECTS: tuple[object, ...] = (None, 0, "text", {}, object(), np.zeros((2, 2)))
 FOREIGN_BYTES = (b"?", b"not an index\n" * 100)
@@ -28,15 +28,15 @@ print(adapter.library in sys.modules.keys() - before)
 WORST_MEAN_LINK_RANK = 0.4
 
 
-def recognition(specimen: Specimen) -> None:
+def recognition(tested: AdapterUnderTest) -> None:
     """It takes the source, and nothing that is not its own."""
-    adapter = specimen.adapter
-    if specimen.backend is not None:
-        if isinstance(specimen.source, Path):
-            expect(adapter.accepts_file(specimen.source), "it does not accept its own file")
+    adapter = tested.adapter
+    if tested.backend is not None:
+        if isinstance(tested.source, Path):
+            expect(adapter.accepts_file(tested.source), "it does not accept its own file")
         expect(
-            specimen.backend in (adapter.name, type(adapter)),
-            f"its name is {adapter.name!r}, but its entry point's is {specimen.backend!r}",
+            tested.backend in (adapter.name, type(adapter)),
+            f"its name is {adapter.name!r}, but its entry point's is {tested.backend!r}",
         )
     for foreign in FOREIGN_OBJECTS:
         expect(not adapter.accepts(foreign), f"it accepts {foreign!r}")
@@ -47,10 +47,10 @@ def recognition(specimen: Specimen) -> None:
             expect(not adapter.accepts_file(path), f"it accepts a file that starts {data[:13]!r}")
 
 
-def lazy_import(specimen: Specimen) -> None:
+def lazy_import(tested: AdapterUnderTest) -> None:
     """Any source may be shown to every adapter, which must be cheap and need no library."""
-    adapter = specimen.adapter
-    applies_if(adapter.library and not isinstance(specimen.backend, type))
+    adapter = tested.adapter
+    applies_if(adapter.library and not isinstance(tested.backend, type))
     expect(
         not _imports_its_library(adapter.name),
         f"loading the adapter, or its `accepts`, imports {adapter.library}",
@@ -69,27 +69,27 @@ def _imports_its_library(backend: str) -> bool:
     return done.stdout.split()[-1] == "True"
 
 
-def ids(specimen: Specimen) -> None:
+def ids(tested: AdapterUnderTest) -> None:
     """The live slots have the user's ids, each once."""
-    graph = specimen.graph
-    expect(len(graph) == specimen.size, f"{len(graph)} slots are live, not {specimen.size}")
+    graph = tested.graph
+    expect(len(graph) == tested.size, f"{len(graph)} slots are live, not {tested.size}")
     live = graph.ids.of(graph.slots_at(np.arange(len(graph))))
-    expect(set(live.tolist()) == specimen.row_of_id.keys(), "the live slots have other ids")
+    expect(set(live.tolist()) == tested.row_of_id.keys(), "the live slots have other ids")
     expect(
-        np.array_equal(graph.ids.find(specimen.ids), specimen.slots),
+        np.array_equal(graph.ids.find(tested.ids), tested.slots),
         "an id leads to a deleted slot; give IdMap the `live` mask",
     )
 
 
-def points(specimen: Specimen) -> None:
+def points(tested: AdapterUnderTest) -> None:
     """Each slot's stored vector is the one that was added under its id."""
-    adapter = specimen.adapter
+    adapter = tested.adapter
     applies_if((vectors := adapter.stored_points()) is not None)
     assert vectors is not None
-    rows = specimen.slots if adapter.rows is None else adapter.rows[specimen.slots]
-    stored, added = np.asarray(vectors[rows], np.float64), specimen.points.astype(np.float64)
+    rows = tested.slots if adapter.rows is None else adapter.rows[tested.slots]
+    stored, added = np.asarray(vectors[rows], np.float64), tested.points.astype(np.float64)
     expect(stored.shape == added.shape, f"they have shape {stored.shape}, not {added.shape}")
-    if specimen.metric == "cosine":  # a library may keep directions only
+    if tested.metric == "cosine":  # a library may keep directions only
         stored, added = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (stored, added))
     if adapter.lossy:
         own, other = (np.mean((stored - np.roll(added, shift, 0)) ** 2) for shift in (0, 1))
@@ -101,19 +101,19 @@ def points(specimen: Specimen) -> None:
         )
 
 
-def metric(specimen: Specimen) -> None:
+def metric(tested: AdapterUnderTest) -> None:
     """A source that is told no metric gives its own, or asks for one."""
     try:
-        graph = specimen.wrap(specimen.source, metric=None)
+        graph = tested.wrap(tested.source, metric=None)
     except InputError as error:
         expect("metric" in str(error), f"without a metric it says only: {error}")
     else:
-        expect(graph.metric == specimen.metric, f"it is {graph.metric!r}, not {specimen.metric!r}")
+        expect(graph.metric == tested.metric, f"it is {graph.metric!r}, not {tested.metric!r}")
 
 
-def neighbors(specimen: Specimen) -> None:
+def neighbors(tested: AdapterUnderTest) -> None:
     """The oracle gives the stored rows, however it is asked."""
-    graph, oracle = specimen.graph, specimen.graph.oracle
+    graph, oracle = tested.graph, tested.graph.oracle
     applies_if(oracle is not None)
     assert oracle is not None
     expect(oracle.size == graph.ids.size, f"{oracle.size} vertices have {graph.ids.size} ids")
@@ -135,17 +135,17 @@ def neighbors(specimen: Specimen) -> None:
         np.array_equal(oracle.survey(), np.bincount(lengths - has_self)),
         "`survey` does not count the rows' lengths",
     )
-    stored = specimen.stored_rows(graph)
-    if specimen.own_neighbors is not None:
-        share = agreement(stored, specimen.from_ids(specimen.own_neighbors))
+    stored = tested.stored_rows(graph)
+    if tested.own_neighbors is not None:
+        share = agreement(stored, tested.from_ids(tested.own_neighbors))
         expect(share == 1, f"only {share:.1%} of its entries are those of `neighbors`")
     k = min(graph.resolve_k(None), K)
-    specimen.expect_recall(stored, specimen.between_points, k, "the stored graph")
+    tested.expect_recall(stored, tested.between_points, k, "the stored graph")
 
 
-def links(specimen: Specimen) -> None:
+def links(tested: AdapterUnderTest) -> None:
     """The layers nest, the entry is in the top one, and links join near points."""
-    graph, layers = specimen.graph, specimen.graph.layers
+    graph, layers = tested.graph, tested.graph.layers
     applies_if(layers is not None)
     assert layers is not None
     size = graph.ids.size
@@ -161,8 +161,8 @@ def links(specimen: Specimen) -> None:
         expect(layers.entry is not None, "a `beam_setting` needs an entry")
         expect(layers.beam_setting in graph.tunable, "the `beam_setting` is not tunable")
     bottom = split(*layers.layers[0].to_csr())
-    rows = specimen.from_slots(bottom[slot] for slot in specimen.slots)
-    ranks = specimen.between_points.argsort(axis=1).argsort(axis=1) / specimen.size
+    rows = tested.from_slots(bottom[slot] for slot in tested.slots)
+    ranks = tested.between_points.argsort(axis=1).argsort(axis=1) / tested.size
     linked = [ranks[me, other] for me, row in enumerate(rows) for other in row if other != me]
     expect(linked, "the bottom layer has no links")
     expect(
@@ -171,9 +171,9 @@ def links(specimen: Specimen) -> None:
     )
 
 
-def adjacent(specimen: Specimen) -> None:
+def adjacent(tested: AdapterUnderTest) -> None:
     """`adjacent` gives the links in both directions."""
-    graph, around = specimen.graph, specimen.graph.adjacent()
+    graph, around = tested.graph, tested.graph.adjacent()
     applies_if(around is not None and graph.layers is not None)
     assert around is not None
     assert graph.layers is not None
@@ -187,16 +187,16 @@ def adjacent(specimen: Specimen) -> None:
         expect({slot, *around(slot)} == others, f"slot {slot} has other links, in or out")
 
 
-def truncation(specimen: Specimen) -> None:
+def truncation(tested: AdapterUnderTest) -> None:
     """A file that was cut short is refused with an `InputError`."""
-    applies_if(isinstance(specimen.source, Path))
-    whole = specimen.source.read_bytes()
+    applies_if(isinstance(tested.source, Path))
+    whole = tested.source.read_bytes()
     for size in (1, len(whole) // 2, len(whole) - 4):
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, specimen.source.name)
+            path = Path(folder, tested.source.name)
             path.write_bytes(whole[:size])
             try:
-                specimen.wrap(path)
+                tested.wrap(path)
             except InputError:
                 continue
         raise Fault(f"it read the first {size:,} of {len(whole):,} bytes as a whole file")

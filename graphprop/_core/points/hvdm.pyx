@@ -7,7 +7,7 @@ from graphprop.errors import InputError
 from libc.math cimport isinf, isnan, sqrt
 from libc.stdint cimport int64_t
 
-from .space cimport Probes, Space
+from .space cimport Queries, Space
 
 
 cdef class HvdmSpace(Space):
@@ -45,23 +45,23 @@ cdef class HvdmSpace(Space):
                     raise InputError(f"row {row} holds infinity, or a category out of range")
         return 0
 
-    cdef int distances(self, Probes probes, Py_ssize_t probe, const int64_t* slots,
+    cdef int distances(self, Queries queries, Py_ssize_t query, const int64_t* slots,
                        Py_ssize_t count, double* out) except -1 nogil:
-        cdef const double* query = probes.vector(probe)
+        cdef const double* vector = queries.vector(query)
         cdef Py_ssize_t i, column, label
         cdef double total, gap, value
         for i in range(count):
             total = 0
             for column in range(self.dim):
                 value = self.rows[slots[i], column]
-                gap = query[column] - value
+                gap = vector[column] - value
                 if isnan(gap):
                     total += 1
                 elif not self.categorical[column]:
                     total += gap * gap
                 elif gap != 0:
                     for label in range(self.profiles.shape[1]):
-                        gap = (self.profiles[<Py_ssize_t>query[column], label]
+                        gap = (self.profiles[<Py_ssize_t>vector[column], label]
                                - self.profiles[<Py_ssize_t>value, label])
                         total += gap * gap
             out[i] = min(sqrt(total), 1e300)

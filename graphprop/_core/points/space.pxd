@@ -1,24 +1,24 @@
 from libc.stdint cimport int64_t
 
 
-cdef class Probes:
+cdef class Queries:
     cdef readonly Py_ssize_t size, dim
     cdef readonly object vectors, slots
     cdef const double* coordinates
     cdef const int64_t* stored
 
-    cdef inline const double* vector(self, Py_ssize_t probe) noexcept nogil:
-        return self.coordinates + probe * self.dim
+    cdef inline const double* vector(self, Py_ssize_t query) noexcept nogil:
+        return self.coordinates + query * self.dim
 
 
 cdef class Space:
     cdef readonly Py_ssize_t size, dim
     cdef readonly bint threaded
 
-    cdef int distances(self, Probes probes, Py_ssize_t probe, const int64_t* slots,
+    cdef int distances(self, Queries queries, Py_ssize_t query, const int64_t* slots,
                        Py_ssize_t count, double* out) except -1 nogil
     cdef int prepare(self, double* vector, Py_ssize_t row) except -1 nogil
-    cdef int check(self, Probes probes, const int64_t[::1] slots) except -1
+    cdef int check(self, Queries queries, const int64_t[::1] slots) except -1
 
 
 cdef class DenseSpace(Space):

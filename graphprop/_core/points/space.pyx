@@ -32,7 +32,7 @@ cdef void* allocate(list owner, Py_ssize_t size) except NULL:
     return <void*>((<size_t>address(buffer) + 63) // 64 * 64)
 
 
-cdef class Probes:
+cdef class Queries:
     """What distances are measured from: stored vertices, or new vectors (slot -1)."""
 
     def __init__(self, vectors, slots):
@@ -53,7 +53,7 @@ cdef class Probes:
         return self.size
 
     def __getitem__(self, rows):
-        return Probes(None if self.vectors is None else self.vectors[rows], self.slots[rows])
+        return Queries(None if self.vectors is None else self.vectors[rows], self.slots[rows])
 
 
 cdef class Space:
@@ -97,27 +97,27 @@ cdef class Space:
     def will_read(self, slots):
         """Announce a read, so that points on disk can be fetched together."""
 
-    def probes(self, slots):
-        """Return stored points as probes."""
+    def as_queries(self, slots):
+        """Return stored points as queries."""
         return self._prepared(self.vectors(slots), slots)
 
     def query_probes(self, vectors):
-        """Return new vectors as probes."""
+        """Return new vectors as queries."""
         slots = np.empty(len(vectors), np.int64)
         slots.fill(-1)
         return self._prepared(np.array(vectors, np.float64, order="C"), slots)
 
     def _prepared(self, vectors, slots):
-        cdef Probes probes = Probes(vectors, slots)
+        cdef Queries queries = Queries(vectors, slots)
         cdef Py_ssize_t i
-        self.check(probes, None)
+        self.check(queries, None)
         with nogil:
-            for i in range(probes.size if probes.dim else 0):
-                self.prepare(<double*>probes.vector(i), i)
-        return probes
+            for i in range(queries.size if queries.dim else 0):
+                self.prepare(<double*>queries.vector(i), i)
+        return queries
 
     cdef int prepare(self, double* vector, Py_ssize_t row) except -1 nogil:
-        """Check a probe's vector, and put it in the form that `distances` expects."""
+        """Check a query's vector, and put it in the form that `distances` expects."""
         cdef Py_ssize_t i
         if isfinite(kernels().exact[GP_INNER_PRODUCT][GP_F64](vector, vector, self.dim)):
             return 0
@@ -127,28 +127,28 @@ cdef class Space:
                     raise InputError(f"row {row} of the queries holds NaN or infinity")
         return 0
 
-    def measure(self, Probes probes, Py_ssize_t probe, slots):
-        """Return the distances from one probe to a batch of stored points."""
+    def measure(self, Queries queries, Py_ssize_t query, slots):
+        """Return the distances from one query to a batch of stored points."""
         raise NotImplementedError(f"{type(self).__name__} must define measure()")
 
-    cdef int distances(self, Probes probes, Py_ssize_t probe, const int64_t* slots,
+    cdef int distances(self, Queries queries, Py_ssize_t query, const int64_t* slots,
                        Py_ssize_t count, double* out) except -1 nogil:
         if count == 0:
             return 0
         with gil:
             batch = np.array(<const int64_t[:count]>slots)
             measured = np.asarray(<double[:count]>out)
-            measured[:] = self.measure(probes, probe, batch)
+            measured[:] = self.measure(queries, query, batch)
             if not np.isfinite(measured).all():
                 slot = batch[np.isfinite(measured).argmin()]
                 raise PointError("the distance to {point} is NaN or infinite", slot)
         return 0
 
-    cdef int check(self, Probes probes, const int64_t[::1] slots) except -1:
+    cdef int check(self, Queries queries, const int64_t[::1] slots) except -1:
         """Refuse what `distances`, which checks nothing, would read out of bounds."""
         cdef Py_ssize_t i
-        if probes.dim != self.dim:
-            raise InputError(f"probes have {probes.dim} coordinates, but points have {self.dim}")
+        if queries.dim != self.dim:
+            raise InputError(f"queries have {queries.dim} coordinates, but points have {self.dim}")
         for i in range(0 if slots is None else slots.shape[0]):
             if not 0 <= slots[i] < self.size:
                 raise InputError(f"slot {slots[i]} is out of range for {self.size} points")
@@ -208,12 +208,12 @@ cdef class DenseSpace(Space):
                 vector[i] /= norm
         return 0
 
-    cdef int distances(self, Probes probes, Py_ssize_t probe, const int64_t* slots,
+    cdef int distances(self, Queries queries, Py_ssize_t query, const int64_t* slots,
                        Py_ssize_t count, double* out) except -1 nogil:
         cdef gp_rows rows = gp_rows(self.data, self.row_of, self.stride)
         cdef Py_ssize_t i = 0
         if kernels().measure[self.metric_code][self.type_code](
-            probes.vector(probe), &rows, slots, count, self.dim, out
+            queries.vector(query), &rows, slots, count, self.dim, out
         ):
             return 0
         while i + 1 < count and isfinite(out[i]):

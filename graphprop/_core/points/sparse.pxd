@@ -1,9 +1,9 @@
 from libc.stdint cimport int32_t, int64_t
 
-from .space cimport Probes, Space
+from .space cimport Queries, Space
 
 
-cdef class SparseProbes(Probes):
+cdef class SparseQueries(Queries):
     cdef const int64_t[::1] starts, columns
     cdef const double[::1] values
 
@@ -31,12 +31,12 @@ cdef class SparseSpace(Space):
             return (<const double*>self.values)[at]
         return (<const float*>self.values)[at]
 
-    cdef double distance(self, SparseProbes probes, Py_ssize_t probe, int64_t row) noexcept nogil
+    cdef double distance(self, SparseQueries queries, Py_ssize_t query, int64_t row) noexcept nogil
 
 
 cdef class SparseSieve:
     cdef SparseSpace space
-    cdef Py_ssize_t n_probes
+    cdef Py_ssize_t n_queries
     cdef int shift
     cdef int64_t last_column
     cdef double rounding

@@ -34,7 +34,7 @@ def check_structure(matrix):
         raise InputError("the sparse matrix is corrupt: its offsets or indices are out of range")
 
 
-cdef class SparseProbes(Probes):
+cdef class SparseQueries(Queries):
     """`vectors` is a float64 CSR matrix. `dim` stays 0, since there are no dense coordinates."""
 
     def __init__(self, vectors, slots):
@@ -47,7 +47,7 @@ cdef class SparseProbes(Probes):
         self.columns = vectors.indices.astype(np.int64)
 
     def __getitem__(self, rows):
-        return SparseProbes(self.vectors[rows], self.slots[rows])
+        return SparseQueries(self.vectors[rows], self.slots[rows])
 
 
 cdef class SparseSpace(Space):
@@ -102,38 +102,38 @@ cdef class SparseSpace(Space):
         if self.metric_code == GP_COSINE:
             norms = vectors.norms()
             vectors.data /= np.repeat(np.where(norms > 0, norms, 1), np.diff(vectors.indptr))
-        return SparseProbes(vectors, slots)
+        return SparseQueries(vectors, slots)
 
-    cdef int check(self, Probes probes, const int64_t[::1] slots) except -1:
-        if type(probes) is not SparseProbes or probes.vectors.shape[1] != self.dim:
-            raise InputError(f"probes must be sparse, with {self.dim} columns")
+    cdef int check(self, Queries queries, const int64_t[::1] slots) except -1:
+        if type(queries) is not SparseQueries or queries.vectors.shape[1] != self.dim:
+            raise InputError(f"queries must be sparse, with {self.dim} columns")
         if len(slots) and not 0 <= np.min(slots) <= np.max(slots) < self.size:
             raise InputError(f"a slot is out of range for {self.size} points")
         return 0
 
-    cdef int distances(self, Probes probes, Py_ssize_t probe, const int64_t* slots,
+    cdef int distances(self, Queries queries, Py_ssize_t query, const int64_t* slots,
                        Py_ssize_t count, double* out) except -1 nogil:
         cdef Py_ssize_t i
-        if (<PyObject*>probes).ob_type != <PyTypeObject*>SparseProbes:
+        if (<PyObject*>queries).ob_type != <PyTypeObject*>SparseQueries:
             with gil:
-                raise InputError("sparse points are measured from sparse probes only")
+                raise InputError("sparse points are measured from sparse queries only")
         for i in range(count):
-            out[i] = self.distance(<SparseProbes>probes, probe, self.row(slots[i]))
+            out[i] = self.distance(<SparseQueries>queries, query, self.row(slots[i]))
             if not isfinite(out[i]):
                 with gil:
                     self.vectors(np.array([slots[i]]))
                     raise PointError("the distance to {point} overflows float64", slots[i])
         return 0
 
-    cdef double distance(self, SparseProbes probes, Py_ssize_t probe, int64_t row) noexcept nogil:
+    cdef double distance(self, SparseQueries queries, Py_ssize_t query, int64_t row) noexcept nogil:
         """Merge the two rows' columns, so that differences are taken before they are squared."""
-        cdef int64_t i = probes.starts[probe], i_stop = probes.starts[probe + 1]
+        cdef int64_t i = queries.starts[query], i_stop = queries.starts[query + 1]
         cdef int64_t j = self.starts[row], j_stop = self.starts[row + 1], left, right
         cdef double total = 0, squares = 0, a, b
         while i < i_stop or j < j_stop:
-            left = probes.columns[i] if i < i_stop else INT64_MAX
+            left = queries.columns[i] if i < i_stop else INT64_MAX
             right = self.column(j) if j < j_stop else INT64_MAX
-            a = probes.values[i] if left <= right else 0
+            a = queries.values[i] if left <= right else 0
             b = self.value(j) if right <= left else 0
             i += left <= right
             j += right <= left
@@ -156,14 +156,14 @@ cdef class SparseSpace(Space):
 
 
 cdef class SparseSieve:
-    """The probes, listed by column, so that a row pays only for the columns that it shares."""
+    """The queries, listed by column, so that a row pays only for the columns that it shares."""
 
-    def __init__(self, SparseSpace space not None, SparseProbes probes not None, int n_threads):
-        order = np.argsort(probes.columns, kind="stable")
-        lengths, values = np.diff(probes.starts), np.asarray(probes.values)
-        owners = np.repeat(np.arange(probes.size, dtype=np.int32), lengths)
-        columns, starts = np.unique(np.asarray(probes.columns)[order], return_index=True)
-        self.space, self.n_probes = space, probes.size
+    def __init__(self, SparseSpace space not None, SparseQueries queries not None, int n_threads):
+        order = np.argsort(queries.columns, kind="stable")
+        lengths, values = np.diff(queries.starts), np.asarray(queries.values)
+        owners = np.repeat(np.arange(queries.size, dtype=np.int32), lengths)
+        columns, starts = np.unique(np.asarray(queries.columns)[order], return_index=True)
+        self.space, self.n_queries = space, queries.size
         self.owners, self.values = owners[order], values[order]
         self.columns, self.starts = columns, np.append(starts, len(order))
         # A table of buckets finds a column, at a size that does not grow with the dimension.
@@ -173,12 +173,12 @@ cdef class SparseSieve:
         self.buckets = np.searchsorted(columns, firsts)
         with np.errstate(over="ignore"):
             terms = np.abs(values) if space.metric_code == GP_MANHATTAN else values * values
-        self.sizes = np.bincount(owners, terms, probes.size).astype(np.float64)
+        self.sizes = np.bincount(owners, terms, queries.size).astype(np.float64)
         self.rounding = 8 * UNIT_ROUNDOFF * (lengths.max(initial=0) + 8)
-        self.bounds = np.empty((n_threads, probes.size + 8))
+        self.bounds = np.empty((n_threads, queries.size + 8))
 
     cdef const double* lower_bounds(self, int64_t slot, int thread) noexcept nogil:
-        """Return a bound on the distance from each probe. NaN, from overflow, bounds nothing."""
+        """Return a bound on the distance from each query. NaN, from overflow, bounds nothing."""
         cdef double* bounds = &self.bounds[thread, 0]
         cdef const double* sizes = &self.sizes[0]
         cdef const double* values = &self.values[0]
@@ -187,7 +187,7 @@ cdef class SparseSieve:
         cdef int64_t row = self.space.row(slot), at, column, found, i
         cdef int64_t first = self.space.starts[row], stop = self.space.starts[row + 1]
         cdef double size = 0, b, gain, rounding = self.rounding + 8 * UNIT_ROUNDOFF * (stop - first)
-        memset(bounds, 0, self.n_probes * sizeof(double))
+        memset(bounds, 0, self.n_queries * sizeof(double))
         for at in range(first, stop):
             column, b = self.space.column(at), self.space.value(at)
             size += fabs(b) if metric == GP_MANHATTAN else b * b
@@ -206,17 +206,17 @@ cdef class SparseSieve:
                     bounds[owners[i]] += values[i] * b
         size += size - size  # infinity becomes NaN, so that the exact distance reports it
         if metric == GP_EUCLIDEAN:
-            for i in range(self.n_probes):
+            for i in range(self.n_queries):
                 b = (sizes[i] + size) * (1 - rounding) - 2 * bounds[i] - UNDERFLOW
                 bounds[i] = sqrt(b if b > 0 and isfinite(b) else 0)
         elif metric == GP_MANHATTAN:
-            for i in range(self.n_probes):
+            for i in range(self.n_queries):
                 bounds[i] = (sizes[i] + size) * (1 - rounding) - bounds[i]
         elif metric == GP_INNER_PRODUCT:
-            for i in range(self.n_probes):
+            for i in range(self.n_queries):
                 bounds[i] = -bounds[i] - rounding * (sizes[i] + size) - UNDERFLOW
         else:
             gain = 0 if size == 0 else 1 / sqrt(size)
-            for i in range(self.n_probes):
+            for i in range(self.n_queries):
                 bounds[i] = 1 - bounds[i] * gain - rounding
         return bounds

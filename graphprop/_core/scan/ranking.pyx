@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 
 from ..heap cimport Neighbor, empty_heap, farther, fill_heap, offer
-from ..points.space cimport Probes, Space
+from ..points.space cimport Queries, Space
 from ..threads cimport Task, run_all
 
 cdef enum:
@@ -17,7 +17,7 @@ cdef enum:
 
 cdef class Ranking(Task):
     cdef Space space
-    cdef Probes probes
+    cdef Queries queries
     cdef const int64_t[::1] offsets, candidates
     cdef int64_t[:, ::1] slots
     cdef double[:, ::1] distances, heaps
@@ -30,7 +30,7 @@ cdef class Ranking(Task):
         fill_heap(heap, k, INFINITY)
         while start < self.offsets[query + 1]:
             count = min(<Py_ssize_t>BATCH, self.offsets[query + 1] - start)
-            self.space.distances(self.probes, query, &self.candidates[start], count, measured)
+            self.space.distances(self.queries, query, &self.candidates[start], count, measured)
             for i in range(count):
                 entry = Neighbor(measured[i], self.candidates[start + i])
                 if farther(heap[0], entry) and not holds(heap, k, entry.slot):
@@ -48,27 +48,27 @@ cdef inline bint holds(const Neighbor* heap, Py_ssize_t k, int64_t slot) noexcep
     return False
 
 
-def nearest_candidates(Space space not None, Probes probes not None, offsets, candidates,
+def nearest_candidates(Space space not None, Queries queries not None, offsets, candidates,
                        Py_ssize_t k, int n_threads):
     """Return the slots and distances of each query's k nearest distinct candidates.
 
     Short rows end in -1 at an infinite distance.
     """
     cdef Ranking task = Ranking()
-    if k < 1 or len(offsets) != probes.size + 1 or offsets.min() < 0 or (
+    if k < 1 or len(offsets) != queries.size + 1 or offsets.min() < 0 or (
         offsets.max() > len(candidates)
     ):
         raise InputError("need k of at least 1, and one row of candidates for each query")
-    space.check(probes, candidates)
+    space.check(queries, candidates)
     if hasattr(space, "rank_in_chunks"):
-        return space.rank_in_chunks(probes, offsets, candidates, k, n_threads)
+        return space.rank_in_chunks(queries, offsets, candidates, k, n_threads)
     space.will_read(candidates)
     n_threads = max(n_threads, 1) if space.threaded else 1
-    task.space, task.probes, task.offsets, task.candidates = space, probes, offsets, candidates
-    task.slots = slots = np.empty((probes.size, k), np.int64)
-    task.distances = distances = np.empty((probes.size, k))
+    task.space, task.queries, task.offsets, task.candidates = space, queries, offsets, candidates
+    task.slots = slots = np.empty((queries.size, k), np.int64)
+    task.distances = distances = np.empty((queries.size, k))
     task.heaps = np.empty((n_threads, 2 * k + 16))  # the gap keeps threads off one cache line
-    run_all(task, probes.size, n_threads)
+    run_all(task, queries.size, n_threads)
     return slots, distances
 
 

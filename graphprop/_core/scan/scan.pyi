@@ -1,4 +1,4 @@
-from ..points.space import Probes, Space
+from ..points.space import Queries, Space
 from ..typing import Array, Floats, Slots
 
 class Scan:
@@ -6,7 +6,7 @@ class Scan:
         self,
         space: Space,
         targets: Slots | None,
-        probes: Probes,
+        queries: Queries,
         k: int,
         radii: Floats | None,
         frame: tuple[Floats, float, Array | None] | None,

@@ -11,8 +11,8 @@ from libc.stdint cimport int32_t, int64_t
 from ..heap cimport Neighbor, empty_heap, fill_heap, offer
 from .sieve cimport MOST_BLOCK_ROWS, Frame, PreparedPoints, QueryBatch, Sieve
 from ..kernels.simd cimport GP_MOST_LEADERS, GP_PANEL, GP_TILE, round_up
-from ..points.space cimport Probes, Space, address
-from ..points.sparse cimport SparseProbes, SparseSieve, SparseSpace
+from ..points.space cimport Queries, Space, address
+from ..points.sparse cimport SparseQueries, SparseSieve, SparseSpace
 from ..threads cimport Task, borrow, run_all
 
 cdef enum:
@@ -30,7 +30,7 @@ cdef class Scan(Task):
     """
 
     cdef Space space
-    cdef Probes probes
+    cdef Queries queries
     cdef tuple sieves, blocks  # a Sieve and PreparedPoints for each thread, if there is a frame
     cdef SparseSieve sparse_sieve
     cdef Py_ssize_t k, block_rows, n_blocks, n_panels, n_shares, n_targets, start, stop
@@ -39,57 +39,57 @@ cdef class Scan(Task):
     cdef const int64_t* target_slots
     cdef Neighbor* heaps  # k entries for each thread and query, and k more for merging
 
-    def __init__(self, Space space not None, targets, Probes probes not None, Py_ssize_t k, radii,
+    def __init__(self, Space space not None, targets, Queries queries not None, Py_ssize_t k, radii,
                  frame, int n_threads):
         cdef Py_ssize_t query
         cdef int thread
         radii = None if radii is None else np.ascontiguousarray(radii, np.float64)
-        if k < 1 or not (radii is None or radii.shape == (probes.size,)):
+        if k < 1 or not (radii is None or radii.shape == (queries.size,)):
             raise InputError("need k of at least 1, and one radius for each query")
         cdef const double* radius = <const double*>address(radii)
         self.targets = None if targets is None else np.ascontiguousarray(targets, np.int64)
         self.target_slots = <const int64_t*>address(self.targets)
         self.n_targets = space.size if targets is None else len(targets)
-        space.check(probes, None)
-        self.space, self.probes, self.k, self.block_rows = space, probes, k, PLAIN_BLOCK_ROWS
+        space.check(queries, None)
+        self.space, self.queries, self.k, self.block_rows = space, queries, k, PLAIN_BLOCK_ROWS
         self.n_threads = max(n_threads, 1) if space.threaded else 1
         if frame is not None:
             # The more rows the first block has, the better a first radius it gives.
             wanted_rows = self.n_targets if not radius and self.n_targets <= FEW_TARGETS else 0
             frame = Frame(space, *frame)
-            batch = QueryBatch(frame, probes)
+            batch = QueryBatch(frame, queries)
             self.blocks = tuple([PreparedPoints(frame, wanted_rows) for _ in range(self.n_threads)])
             self.block_rows = (<PreparedPoints>self.blocks[0]).capacity
             self.sieves = tuple([Sieve(batch, self.block_rows) for _ in range(self.n_threads)])
         elif isinstance(space, SparseSpace):
-            self.sparse_sieve = SparseSieve(space, <SparseProbes?>probes, self.n_threads)
-        n_entries = <object>k * (self.n_threads * probes.size + 1)  # a Python int cannot wrap
+            self.sparse_sieve = SparseSieve(space, <SparseQueries?>queries, self.n_threads)
+        n_entries = <object>k * (self.n_threads * queries.size + 1)  # a Python int cannot wrap
         self.heap_buffer = np.empty(n_entries * sizeof(Neighbor), np.uint8)
         self.heaps = <Neighbor*>address(self.heap_buffer)
         for thread in range(self.n_threads):
-            for query in range(probes.size):
+            for query in range(queries.size):
                 fill_heap(self.heap(thread, query), k, radius[query] if radius else INFINITY)
                 if frame is not None:
                     self.tighten(self.sieves[thread], query, thread, False)
 
     cdef inline Neighbor* heap(self, int thread, Py_ssize_t query) noexcept nogil:
-        return self.heaps + (thread * self.probes.size + query) * self.k
+        return self.heaps + (thread * self.queries.size + query) * self.k
 
     def feed(self, Py_ssize_t start, Py_ssize_t stop):
         """Compare every query with the targets from position `start` up to `stop`."""
         if not 0 <= start <= stop <= self.n_targets:
             raise InputError(f"there are only {self.n_targets} targets")
         if self.targets is not None:
-            self.space.check(self.probes, self.targets[start:stop])
+            self.space.check(self.queries, self.targets[start:stop])
         self.start, self.stop = start, stop
         self.n_blocks = round_up(stop - start, self.block_rows) // self.block_rows
-        self.n_panels = round_up(self.probes.size, GP_PANEL) // GP_PANEL
+        self.n_panels = round_up(self.queries.size, GP_PANEL) // GP_PANEL
         # Threads split the targets, unless those are too few for a thread's radii to settle.
         self.n_shares = 0
         if self.sieves is not None and self.n_threads > 1 and stop - start <= FEW_TARGETS:
             self.n_shares = self.n_panels // PANELS_A_SHARE // self.n_threads * self.n_threads
         # Waking a thread can take longer than 4e6 terms. A point and a pair each cost 8 more.
-        terms = (stop - start) * (self.probes.size + 8.0) * (self.space.dim + 8)
+        terms = (stop - start) * (self.queries.size + 8.0) * (self.space.dim + 8)
         run_all(self, self.n_shares or self.n_blocks, self.n_threads if terms > 4e6 else 1)
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
@@ -123,11 +123,11 @@ cdef class Scan(Task):
         cdef double measured[PLAIN_BLOCK_ROWS]
         cdef Py_ssize_t query, i
         cdef Neighbor* heap
-        for query in range(self.probes.size):
-            self.space.distances(self.probes, query, slots, count, measured)
+        for query in range(self.queries.size):
+            self.space.distances(self.queries, query, slots, count, measured)
             heap = self.heap(thread, query)
             for i in range(count):
-                if measured[i] <= heap[0].distance and slots[i] != self.probes.stored[query]:
+                if measured[i] <= heap[0].distance and slots[i] != self.queries.stored[query]:
                     offer(heap, self.k, Neighbor(measured[i], slots[i]))
         return 0
 
@@ -137,7 +137,7 @@ cdef class Scan(Task):
         cdef Py_ssize_t query, i
         for i in range(count):
             bounds = self.sparse_sieve.lower_bounds(slots[i], thread)
-            for query in range(self.probes.size):
+            for query in range(self.queries.size):
                 if not bounds[query] > self.heap(thread, query)[0].distance:
                     self.measure_pair(query, slots[i], thread)
         return 0
@@ -145,16 +145,16 @@ cdef class Scan(Task):
     cdef inline int measure_pair(self, Py_ssize_t query, int64_t slot, int thread) except -1 nogil:
         """Return whether the point is among the query's nearest so far."""
         cdef Neighbor entry = Neighbor(0, slot)
-        if slot == self.probes.stored[query]:
+        if slot == self.queries.stored[query]:
             return False
-        self.space.distances(self.probes, query, &slot, 1, &entry.distance)
+        self.space.distances(self.queries, query, &slot, 1, &entry.distance)
         return offer(self.heap(thread, query), self.k, entry)
 
     cdef int sieve_panel(self, Sieve sieve, PreparedPoints points, const int64_t* slots,
                          Py_ssize_t panel, int thread) except -1 nogil:
         cdef int32_t leaders[GP_MOST_LEADERS * GP_PANEL]
         cdef Py_ssize_t first = panel * GP_PANEL, count = points.size, row = 0, step, query, rank
-        cdef Py_ssize_t wanted = self.k + (self.probes.stored[first] >= 0)
+        cdef Py_ssize_t wanted = self.k + (self.queries.stored[first] >= 0)
         if self.heap(thread, first)[0].distance != INFINITY:
             return self.sieve_rows(sieve, points, slots, 0, count, panel, False, thread)
         # Everything passes until there is a radius, so get one from the block's best candidates,
@@ -166,14 +166,14 @@ cdef class Scan(Task):
                 row += step
             return 0
         sieve.leaders(points, panel, wanted, leaders)
-        for query in range(first, min(first + GP_PANEL, self.probes.size)):
+        for query in range(first, min(first + GP_PANEL, self.queries.size)):
             for rank in range(wanted):
                 row = leaders[rank * GP_PANEL + query - first]
                 if row >= 0:
                     self.measure_pair(query, slots[row], thread)
             self.tighten(sieve, query, thread, True)
         self.sieve_rows(sieve, points, slots, 0, count, panel, True, thread)
-        for query in range(first, min(first + GP_PANEL, self.probes.size)):
+        for query in range(first, min(first + GP_PANEL, self.queries.size)):
             self.tighten(sieve, query, thread, False)
         return 0
 
@@ -196,14 +196,14 @@ cdef class Scan(Task):
     def nearest(self):
         """Return the slots and distances found so far, nearest first, padded with -1 and inf."""
         cdef Py_ssize_t query, i, k = self.k
-        slots = np.empty((self.probes.size, k), np.int64)
-        distances = np.empty((self.probes.size, k))
+        slots = np.empty((self.queries.size, k), np.int64)
+        distances = np.empty((self.queries.size, k))
         cdef int64_t* slot = <int64_t*>address(slots)
         cdef double* distance = <double*>address(distances)
         cdef Neighbor* merged = self.heap(self.n_threads, 0)
         cdef int thread
         with nogil:
-            for query in range(self.probes.size):
+            for query in range(self.queries.size):
                 for i in range(k):
                     merged[i] = self.heap(0, query)[i]
                 for thread in range(1, self.n_threads):

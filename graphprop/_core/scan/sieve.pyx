@@ -17,7 +17,7 @@ from ..kernels.simd cimport (
     GP_COSINE, GP_EUCLIDEAN, GP_F32, GP_F64, GP_INNER_PRODUCT, GP_MANHATTAN, GP_MOST_CODED_DIM,
     GP_PANEL, GP_TILE, gp_rounding, kernels, lowest_bit, prefetch_bytes, round_up,
 )
-from ..points.space cimport Probes, address, allocate
+from ..points.space cimport Queries, address, allocate
 
 from .projection import to_panels
 
@@ -121,28 +121,28 @@ cdef class PreparedPoints(Prepared):
 cdef class QueryBatch(Prepared):
     """Queries in a frame, packed in panels as the kernels read them."""
 
-    def __init__(self, Frame frame not None, Probes probes not None):
-        cdef Py_ssize_t n_panels = round_up(probes.size, GP_PANEL) // GP_PANEL, i
-        if probes.dim != frame.space.dim:
+    def __init__(self, Frame frame not None, Queries queries not None):
+        cdef Py_ssize_t n_panels = round_up(queries.size, GP_PANEL) // GP_PANEL, i
+        if queries.dim != frame.space.dim:
             raise ValueError("the queries must fit the space")
         super().__init__(frame, n_panels * GP_PANEL)
-        centre, gains = frame.centre.astype(np.float64), np.full(probes.size, frame.scale)
+        centre, gains = frame.centre.astype(np.float64), np.full(queries.size, frame.scale)
         if frame.space.metric_code == GP_INNER_PRODUCT:
             # query . point = query . (point - centre) + query . centre, with the query at length 1
-            norms = np.sqrt(np.einsum("ij,ij->i", probes.vectors, probes.vectors))
+            norms = np.sqrt(np.einsum("ij,ij->i", queries.vectors, queries.vectors))
             gains = 1 / np.where(norms > 0, norms, 1)
-            self.offsets = (np.einsum("ij,j->i", probes.vectors, centre) * gains
+            self.offsets = (np.einsum("ij,j->i", queries.vectors, centre) * gains
                             + 1e-10 * np.abs(centre).sum())  # covers float64's rounding
             centre = np.zeros_like(centre)
         cdef const void* centre_data = address(centre)
-        self.size, self.gains = probes.size, gains
+        self.size, self.gains = queries.size, gains
         if frame.coded:
             self.panel_bytes = frame.kernels.panel_bytes(frame.code_dim)
             self.panels = <int8_t*>allocate(self.buffers, n_panels * self.panel_bytes)
         with nogil:
             for i in range(self.size):
                 describe(self, frame, i, frame.kernels.shift[GP_F64](
-                    probes.vector(i), self.gains[i], centre_data, probes.dim,
+                    queries.vector(i), self.gains[i], centre_data, queries.dim,
                     self.vectors + i * frame.stride))
             if frame.coded:
                 encode(self, frame, True)
@@ -151,7 +151,7 @@ cdef class QueryBatch(Prepared):
                                        self.panels + i * self.panel_bytes)
         if frame.overlaps and self.size:
             vectors = np.asarray(<float[:self.size, :frame.stride]>self.vectors)
-            self.buffers.append(panels := to_panels(vectors[:, :probes.dim].T))
+            self.buffers.append(panels := to_panels(vectors[:, :queries.dim].T))
             self.panels, self.panel_bytes = <int8_t*>address(panels), panels[0].nbytes
 
 

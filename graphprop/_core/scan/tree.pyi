@@ -1,4 +1,4 @@
-from ..points.space import DenseSpace, Probes
+from ..points.space import DenseSpace, Queries
 from ..typing import Floats, Slots
 
 MAX_TREE_DIM: int
@@ -7,5 +7,5 @@ class Tree:
     order: Slots
     def __init__(self, space: DenseSpace, slots: Slots) -> None: ...
     def nearest(
-        self, probes: Probes, k: int, radii: Floats | None, n_threads: int
+        self, queries: Queries, k: int, radii: Floats | None, n_threads: int
     ) -> tuple[Slots, Floats, int]: ...

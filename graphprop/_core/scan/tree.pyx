@@ -15,7 +15,7 @@ from ..heap cimport Neighbor, empty_heap, fill_heap, offer
 from ..kernels.simd cimport (
     GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN, GP_PANEL, kernels, lowest_bit, round_up,
 )
-from ..points.space cimport DenseSpace, Probes, address
+from ..points.space cimport DenseSpace, Queries, address
 from ..threads cimport Task, run_all
 
 cdef enum:
@@ -23,7 +23,7 @@ cdef enum:
     MOST_LEAF_ROWS = 64
     SAMPLE_ROWS = 16
     MOST_LEVELS = 256
-    PROBES_AN_ITEM = 64
+    QUERIES_AN_ITEM = 64
     LEAF = -1
     LEAF_OF_COPIES = -2
 
@@ -60,7 +60,7 @@ cdef class Tree:
         self.row_buffer = np.zeros(len(slots) * self.dim + GP_PANEL)
         rows = self.row_buffer[:len(slots) * self.dim].reshape(len(slots), self.dim)
         if self.metric == GP_COSINE:
-            rows[:] = space.probes(self.order).vectors
+            rows[:] = space.as_queries(self.order).vectors
             self.excess = max(np.einsum("ij,ij->i", rows, rows).max() - 1, 0)
         else:
             rows[:] = space.vectors(self.order)
@@ -164,18 +164,19 @@ cdef class Tree:
         node.left_end, node.right_start = left_end, right_start
         return middle
 
-    def nearest(self, Probes probes not None, Py_ssize_t k, radii, int n_threads):
+    def nearest(self, Queries queries not None, Py_ssize_t k, radii, int n_threads):
         """Return what `Scan.nearest` would, and how many points it looked at."""
         cdef Descent task = Descent.__new__(Descent)
-        cdef Py_ssize_t n_items = round_up(probes.size, PROBES_AN_ITEM) // PROBES_AN_ITEM
+        cdef Py_ssize_t n_items = round_up(queries.size, QUERIES_AN_ITEM) // QUERIES_AN_ITEM
         radii = None if radii is None else np.ascontiguousarray(radii, np.float64)
-        if k < 1 or not (radii is None or radii.shape == (probes.size,)):
-            raise InputError("need k of at least 1, and one radius for each probe")
-        self.leaves.check(probes, None)
+        if k < 1 or not (radii is None or radii.shape == (queries.size,)):
+            raise InputError("need k of at least 1, and one radius for each query")
+        self.leaves.check(queries, None)
         n_threads = max(min(n_threads, n_items // 4), 1)
-        slots, distances = np.empty((probes.size, k), np.int64), np.empty((probes.size, k))
+        slots, distances = np.empty((queries.size, k), np.int64), np.empty((queries.size, k))
         heaps = np.empty((n_threads, 2 * k + 16))  # the gap keeps threads off one cache line
-        task.tree, task.probes, task.k, task.radii = self, probes, k, <const double*>address(radii)
+        task.tree, task.queries, task.k = self, queries, k
+        task.radii = <const double*>address(radii)
         task.slots, task.distances = <int64_t*>address(slots), <double*>address(distances)
         task.heaps = <Neighbor*>address(heaps)
         try:
@@ -186,8 +187,8 @@ cdef class Tree:
 
 
 cdef struct Search:
-    Py_ssize_t probe, measured
-    const double* query
+    Py_ssize_t query, measured
+    const double* vector
     Neighbor* heap
     # How far the query lies outside the present cell along each axis, and the sum that rules a
     # cell out. Both are squared, except under Manhattan distance.
@@ -197,7 +198,7 @@ cdef struct Search:
 
 cdef class Descent(Task):
     cdef Tree tree
-    cdef Probes probes
+    cdef Queries queries
     cdef Py_ssize_t k, measured
     cdef const double* radii
     cdef Neighbor* heaps
@@ -205,22 +206,22 @@ cdef class Descent(Task):
     cdef double* distances
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
-        cdef Py_ssize_t first = item * PROBES_AN_ITEM, k = self.k, probe, axis
+        cdef Py_ssize_t first = item * QUERIES_AN_ITEM, k = self.k, query, axis
         cdef Search search
         search.heap, search.measured = self.heaps + thread * (k + 8), 0
         memset(search.gaps, 0, self.tree.dim * sizeof(double))
-        for probe in range(first, min(first + PROBES_AN_ITEM, self.probes.size)):
-            search.probe, search.query = probe, self.probes.vector(probe)
+        for query in range(first, min(first + QUERIES_AN_ITEM, self.queries.size)):
+            search.query, search.vector = query, self.queries.vector(query)
             search.slack = ABSOLUTE_SLACK
             if self.tree.metric == GP_COSINE:  # vectors too short to square miss unit length
                 search.slack = -1
                 for axis in range(self.tree.dim):
-                    search.slack += search.query[axis] * search.query[axis]
+                    search.slack += search.vector[axis] * search.vector[axis]
                 search.slack = max(search.slack, 0.0) + self.tree.excess + 1e-11
-            fill_heap(search.heap, k, self.radii[probe] if self.radii else INFINITY)
+            fill_heap(search.heap, k, self.radii[query] if self.radii else INFINITY)
             self.set_reach(&search)
             self.descend(&search, 0, 0)
-            empty_heap(search.heap, k, self.slots + probe * k, self.distances + probe * k)
+            empty_heap(search.heap, k, self.slots + query * k, self.distances + query * k)
         if thread == 0:  # it is read only of a single thread
             self.measured += search.measured
         return 0
@@ -236,8 +237,8 @@ cdef class Descent(Task):
         cdef const Node* node = &self.tree.nodes[at]
         if node.axis < 0:
             return self.measure_leaf(search, node)
-        cdef double past_left = search.query[node.axis] - node.left_end
-        cdef double before_right = node.right_start - search.query[node.axis]
+        cdef double past_left = search.vector[node.axis] - node.left_end
+        cdef double before_right = node.right_start - search.vector[node.axis]
         cdef bint left_first = past_left < before_right
         cdef double gap = max(past_left, before_right), earlier = search.gaps[node.axis]
         self.descend(search, at + 1 if left_first else node.right_or_stop, bound)
@@ -255,9 +256,9 @@ cdef class Descent(Task):
         if count <= self.tree.leaf_rows:
             search.measured += count
             return self.measure(search, start, kernels().within(
-                search.query, self.tree.rows + start * self.tree.dim, count, self.tree.dim,
+                search.vector, self.tree.rows + start * self.tree.dim, count, self.tree.dim,
                 search.reach, self.tree.metric))
-        if node.axis == LEAF_OF_COPIES:  # ties go to the lowest slots, and one may be the probe
+        if node.axis == LEAF_OF_COPIES:  # ties go to the lowest slots, and one may be the query
             stop = min(stop, start + self.k + 1)
         search.measured += stop - start
         while start < stop:
@@ -277,10 +278,10 @@ cdef class Descent(Task):
             places[count] = start + lowest_bit(bits)
             count += 1
             bits &= bits - 1
-        self.tree.leaves.distances(self.probes, search.probe, places, count, measured)
+        self.tree.leaves.distances(self.queries, search.query, places, count, measured)
         for i in range(count):
             slot = self.tree.slots[places[i]]
-            if measured[i] <= search.heap[0].distance and slot != self.probes.stored[search.probe]:
+            if measured[i] <= search.heap[0].distance and slot != self.queries.stored[search.query]:
                 offer(search.heap, self.k, Neighbor(measured[i], slot))
         self.set_reach(search)
         return 0

@@ -14,9 +14,9 @@ from .layer cimport Layer
 from ..kernels.simd cimport (
     GP_COSINE, GP_F32, GP_F64, GP_INNER_PRODUCT, kernels, prefetch, prefetch_bytes, round_up,
 )
-from ..points.space cimport DenseSpace, Probes, Space, address, allocate
+from ..points.space cimport DenseSpace, Queries, Space, address, allocate
 from ..threads cimport Task, run_all
-from .walk cimport SCORE_BATCH, Crew, hire, score_of, slot_of, to_distance
+from .walk cimport SCORE_BATCH, WalkerPool, borrow_walkers, score_of, slot_of, to_distance
 
 cdef enum:
     QUERIES_AN_ITEM = 16
@@ -48,7 +48,7 @@ cdef class QueryWalker(CutWalker):
     """A walker with room for the queries that it encodes, and for the one it measures from."""
 
     cdef float* scratch
-    cdef Probes own_probe
+    cdef Queries own_query
 
     cdef int visit_nearer(self, const int32_t* slots, Py_ssize_t count) except -1 nogil:
         """Like `visit`, but quicker where hardly any of the vertices will enter the beam."""
@@ -119,7 +119,7 @@ cdef class CutGraph:
     def _new_walker(self):
         cdef QueryWalker walker = QueryWalker(self.space, self.codes)
         walker.tags, walker.row_starts = &self.tags[0], &self.row_starts[0]
-        walker.own_probe = Probes(np.zeros((1, self.space.dim)), [-1])
+        walker.own_query = Queries(np.zeros((1, self.space.dim)), [-1])
         if self.coder is not None:
             walker.scratch = <float*>allocate(walker.buffers, 4 * self.coder.scratch_size)
         return walker
@@ -145,10 +145,10 @@ cdef class CutGraph:
             masked = masked[np.arange(count)].astype(np.int64).clip(-1, self.space.size - 1)
             task.masked = np.ascontiguousarray(masked)
         n_threads = max(min(n_threads, count // QUERIES_AN_ITEM), 1) if self.space.threaded else 1
-        task.graph, task.queries, task.masking = self, view, masked is not None
-        task.crew = hire(self.idle if trail is None else [], self._new_walker, n_threads)
-        for walker in task.crew.walkers:
-            walker.rule, walker.probes = rule, walker.own_probe
+        task.graph, task.batch, task.masking = self, view, masked is not None
+        task.pool = borrow_walkers(self.idle if trail is None else [], self._new_walker, n_threads)
+        for walker in task.pool.walkers:
+            walker.rule, walker.queries = rule, walker.own_query
             walker.coded_scores = walker.exact_scores = 0
             if trail is not None:
                 walker.start_trail()
@@ -175,12 +175,12 @@ cdef class CutGraph:
                 task.order = <const int64_t*>address(order)
         run_all(task, round_up(count, QUERIES_AN_ITEM) // QUERIES_AN_ITEM, n_threads)
 
-        for walker in task.crew.walkers:
+        for walker in task.pool.walkers:
             coded_scores += walker.coded_scores
             exact_scores += walker.exact_scores
             if trail is not None:
                 trail.extend(walker.read_trail())
-        task.crew.dismiss()
+        task.pool.release()
         for query in range(count):
             most_remote = max(most_remote, task.remoteness[query])
         return rows, distances, remoteness, (most_remote, coded_scores, exact_scores)
@@ -188,8 +188,8 @@ cdef class CutGraph:
 
 cdef class Prediction(Task):
     cdef CutGraph graph
-    cdef DenseSpace queries
-    cdef Crew crew
+    cdef DenseSpace batch
+    cdef WalkerPool pool
     cdef bint encoding, masking
     cdef const int64_t[:, ::1] masked
     cdef const int64_t* order
@@ -204,22 +204,22 @@ cdef class Prediction(Task):
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
         cdef Py_ssize_t step = ENCODE_ROWS if self.encoding else QUERIES_AN_ITEM
-        cdef Py_ssize_t first = item * step, stop = min(first + step, self.queries.size), i
+        cdef Py_ssize_t first = item * step, stop = min(first + step, self.batch.size), i
         if self.encoding:
-            self.encode(<QueryWalker>self.crew.members[thread], first, stop)
+            self.encode(<QueryWalker>self.pool.members[thread], first, stop)
             return 0
         for i in range(first, stop):
-            if self.order and i + 1 < self.queries.size:
+            if self.order and i + 1 < self.batch.size:
                 prefetch_bytes(self.codes + self.order[i + 1] * self.code_bytes, self.code_bytes)
                 prefetch(self.extras + self.order[i + 1])
                 prefetch(self.leaves + self.order[i + 1])
-            self.classify(<QueryWalker>self.crew.members[thread],
+            self.classify(<QueryWalker>self.pool.members[thread],
                           self.order[i] if self.order else i, thread)
         return 0
 
     cdef void encode(self, QueryWalker walker, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t query
-        self.graph.coder.encode(self.queries, first, stop - first, True, walker.scratch,
+        self.graph.coder.encode(self.batch, first, stop - first, True, walker.scratch,
                                 self.codes + first * self.code_bytes, self.extras + first)
         for query in range(first, stop):
             self.leaves[query] = self.graph.router.leaf(self.codes + query * self.code_bytes)
@@ -269,10 +269,10 @@ cdef class Prediction(Task):
             if estimate <= walker.rule.near:
                 return estimate
             self.aim_exactly(walker, query)  # rounding to bytes may be all of that distance
-        walker.space.distances(walker.probes, 0, &slot, 1, &distance)
+        walker.space.distances(walker.queries, 0, &slot, 1, &distance)
         if self.graph.metric_code == GP_INNER_PRODUCT:
             lengths = spacing * sqrt(-kernels().exact[GP_INNER_PRODUCT][GP_F64](
-                walker.probes.coordinates, walker.probes.coordinates, self.queries.dim))
+                walker.queries.coordinates, walker.queries.coordinates, self.batch.dim))
             return (sqrt(max(2 + 2 * distance / lengths, 0)) if lengths > 0 else 2) / allowance
         if self.graph.metric_code == GP_COSINE:
             distance = sqrt(max(2 * distance, 0))
@@ -325,14 +325,14 @@ cdef class Prediction(Task):
         return False
 
     cdef int aim_exactly(self, QueryWalker walker, Py_ssize_t query) except -1 nogil:
-        cdef const void* row = self.queries.row(query)
-        cdef double* vector = <double*>walker.own_probe.coordinates
+        cdef const void* row = self.batch.row(query)
+        cdef double* vector = <double*>walker.own_query.coordinates
         cdef Py_ssize_t i
-        if self.queries.type_code == GP_F32:
-            for i in range(self.queries.dim):
+        if self.batch.type_code == GP_F32:
+            for i in range(self.batch.dim):
                 vector[i] = (<const float*>row)[i]
         else:
-            for i in range(self.queries.dim):
+            for i in range(self.batch.dim):
                 vector[i] = (<const double*>row)[i]
         self.graph.space.prepare(vector, query)
         walker.code = NULL

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from .layer cimport Layer, Row
 from ..kernels.simd cimport GP_F64, kernels
-from ..points.space cimport DenseSpace, Probes, allocate
+from ..points.space cimport DenseSpace, Queries, allocate
 from .walk cimport Entry, Walker, score_of, slot_of
 
 cdef enum:
@@ -37,13 +37,13 @@ cdef class HidingWalker(Walker):
         self.is_hidden = <uint8_t*>allocate(self.buffers, space.size)
         self.zeros = allocate(self.buffers, 4 * space.dim)
         self.measurer = Walker(space)
-        self.measurer.probes = Probes(np.zeros((1, space.dim)), [-1])
+        self.measurer.queries = Queries(np.zeros((1, space.dim)), [-1])
 
     cdef void mark(self, uint8_t* flags, uint8_t value) noexcept nogil:
         cdef Py_ssize_t i
-        for i in range(self.hidden.shape[1] if self.probe < self.hidden.shape[0] else 0):
-            if self.hidden[self.probe, i] >= 0:
-                flags[self.hidden[self.probe, i]] = value
+        for i in range(self.hidden.shape[1] if self.query < self.hidden.shape[0] else 0):
+            if self.hidden[self.query, i] >= 0:
+                flags[self.hidden[self.query, i]] = value
 
     cdef void aim(self, Py_ssize_t query) noexcept nogil:
         self.mark(self.is_hidden, False)
@@ -58,9 +58,9 @@ cdef class HidingWalker(Walker):
         cdef Py_ssize_t i
         cdef Row row
         # If the entry point is hidden, start from where the hidden vertices lead.
-        for i in range(self.hidden.shape[1] if self.probe < self.hidden.shape[0] else 0):
-            if not self.size and self.hidden[self.probe, i] >= 0:
-                row = layer.row(<int32_t>self.hidden[self.probe, i])
+        for i in range(self.hidden.shape[1] if self.query < self.hidden.shape[0] else 0):
+            if not self.size and self.hidden[self.query, i] >= 0:
+                row = layer.row(<int32_t>self.hidden[self.query, i])
                 self.visit(row.links, row.count)
         return Walker.walk(self, layer)
 
@@ -138,16 +138,16 @@ cdef class HidingWalker(Walker):
         return False
 
     cdef int measure_from(self, int32_t vertex) except -1 nogil:
-        cdef double* vector = <double*>self.measurer.probes.vector(0)
+        cdef double* vector = <double*>self.measurer.queries.vector(0)
         cdef const void* row = (<DenseSpace>self.space).row(vertex)
         cdef int type_code = (<DenseSpace>self.space).type_code
         cdef Py_ssize_t dim = self.space.dim, i
         if type_code == GP_F64:
             memcpy(vector, row, 8 * dim)
         else:
-            kernels().shift[type_code](row, 1, self.zeros, dim, self.measurer.query)
+            kernels().shift[type_code](row, 1, self.zeros, dim, self.measurer.vector)
             for i in range(dim):
-                vector[i] = self.measurer.query[i]
+                vector[i] = self.measurer.vector[i]
         self.space.prepare(vector, 0)
         self.measurer.aim(0)
         return 0

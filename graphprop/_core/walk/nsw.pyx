@@ -11,7 +11,7 @@ from ..threads cimport Task, run_all
 from .walk cimport Walker, slot_of
 
 cdef enum:
-    PROBES_AT_ONCE = 1024
+    QUERIES_AT_ONCE = 1024
 
 
 cdef class Insertion(Task):
@@ -61,9 +61,9 @@ def build_nsw(Space space not None, Py_ssize_t links, Py_ssize_t beam, Py_ssize_
     task.counts = counts = np.zeros(n, np.int32)
     task.room = np.zeros(n, np.int32)
     task.layer = Layer(n, arena, row_starts, counts)
-    for first in range(1, n, PROBES_AT_ONCE):
-        positions = np.arange(first, min(first + PROBES_AT_ONCE, n))
-        task.first, task.walker.probes = first, space.probes(order[positions].astype(np.int64))
+    for first in range(1, n, QUERIES_AT_ONCE):
+        positions = np.arange(first, min(first + QUERIES_AT_ONCE, n))
+        task.first, task.walker.queries = first, space.as_queries(order[positions].astype(np.int64))
         task.starts = order[rng.integers(positions[:, None], size=(len(positions), max(starts, 1)))]
         run_all(task, len(positions), 1)
     return task.layer.to_csr()

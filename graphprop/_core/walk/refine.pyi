@@ -1,4 +1,4 @@
-from ..points.space import Probes, Space
+from ..points.space import Queries, Space
 from ..typing import Array, Floats, Mask, Slots
 from .layer import Layer
 
@@ -9,10 +9,10 @@ class Refiner:
         layer: Layer,
         live: Mask | None,
         codes: Array | None = None,
-        queries: Array | None = None,
+        query_codes: Array | None = None,
         offsets: Array | None = None,
         band: float = 0,
     ) -> None: ...
     def nearest(
-        self, probes: Probes, k: int, beam: int, n_threads: int
+        self, queries: Queries, k: int, beam: int, n_threads: int
     ) -> tuple[Slots, Floats]: ...

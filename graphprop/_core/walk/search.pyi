@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 
-from ..points.space import Probes, Space
+from ..points.space import Queries, Space
 from ..typing import Floats, Mask, Slots
 from .layer import Layer
 from .walk import Walker
@@ -15,7 +15,7 @@ class Searcher:
     ) -> None: ...
     def search(
         self,
-        probes: Probes,
+        queries: Queries,
         k: int,
         beam: int,
         *,

@@ -11,9 +11,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from .layer cimport Layer
-from ..points.space cimport Probes, Space, address
+from ..points.space cimport Queries, Space, address
 from ..threads cimport Task, borrow, run_all
-from .walk cimport UNLIMITED, Crew, Walker, hire, score_of, slot_of, to_distance
+from .walk cimport UNLIMITED, WalkerPool, Walker, borrow_walkers, score_of, slot_of, to_distance
 
 
 cdef inline uint64_t mix(uint64_t state) noexcept nogil:
@@ -24,15 +24,15 @@ cdef inline uint64_t mix(uint64_t state) noexcept nogil:
     return state ^ (state >> 31)
 
 
-cdef uint64_t fingerprint(Probes probes, Py_ssize_t query, uint64_t seed) noexcept nogil:
+cdef uint64_t fingerprint(Queries queries, Py_ssize_t query, uint64_t seed) noexcept nogil:
     cdef uint64_t word, total = 0
     cdef double value
     cdef Py_ssize_t i
-    for i in range(probes.dim):
-        value = probes.vector(query)[i] + 0.0  # no negative zero
+    for i in range(queries.dim):
+        value = queries.vector(query)[i] + 0.0  # no negative zero
         memcpy(&word, &value, 8)
         total += (word ^ (word >> 32)) * (2 * i + 0x9E3779B97F4A7C15ULL)
-    return mix(mix(seed) ^ (total if probes.dim else <uint64_t>probes.stored[query]))
+    return mix(mix(seed) ^ (total if queries.dim else <uint64_t>queries.stored[query]))
 
 
 cdef class Searcher:
@@ -62,11 +62,11 @@ cdef class Searcher:
     def __reduce__(self):
         return Searcher, (self.space, self.layers, self.entry, self.live)
 
-    def search(self, Probes probes not None, Py_ssize_t k, Py_ssize_t beam, *,
+    def search(self, Queries queries not None, Py_ssize_t k, Py_ssize_t beam, *,
                bint beam_counts_all=False, Py_ssize_t stop_layer=0, Py_ssize_t walks=1,
                Py_ssize_t starts=1, uint64_t seed=0, make_walker=None, bint top_up=False,
                int n_threads=1, list trails=None):
-        """Return slots and distances of shape (probes, walks, k), padded with -1 and inf.
+        """Return slots and distances of shape (queries, walks, k), padded with -1 and inf.
 
         As in hnswlib, the beam holds max(beam, k) live vertices; or, as in faiss, if
         `beam_counts_all`, `beam` vertices of any kind. Random starts derive from `seed` and the
@@ -77,38 +77,38 @@ cdef class Searcher:
         cdef Py_ssize_t i
         if min(k, beam, walks, starts) < 1 or stop_layer < 0:
             raise InputError("k, the beam, and the numbers of walks and starts must be positive")
-        self.space.check(probes, None)
-        for i in range(probes.size):
-            if probes.stored[i] >= self.space.size:
-                raise InputError(f"slot {probes.stored[i]} is out of range")
-        n_threads = max(min(n_threads, probes.size), 1) if self.space.threaded else 1
-        task.searcher, task.probes, task.seed, task.starts = self, probes, seed, starts
+        self.space.check(queries, None)
+        for i in range(queries.size):
+            if queries.stored[i] >= self.space.size:
+                raise InputError(f"slot {queries.stored[i]} is out of range")
+        n_threads = max(min(n_threads, queries.size), 1) if self.space.threaded else 1
+        task.searcher, task.queries, task.seed, task.starts = self, queries, seed, starts
         task.keep, task.reach = max(beam, k), beam if beam_counts_all else UNLIMITED
         task.stop_layer, task.top_up = stop_layer, top_up
         task.k, task.walks = k, walks
-        slots = np.empty((probes.size, walks, k), np.int64)
-        distances = np.empty((probes.size, walks, k))
+        slots = np.empty((queries.size, walks, k), np.int64)
+        distances = np.empty((queries.size, walks, k))
         task.slots, task.distances = <int64_t*>address(slots), <double*>address(distances)
         idle = self.idle if trails is None and make_walker is None else []
-        task.crew = hire(idle, make_walker or partial(Walker, self.space), n_threads)
-        for walker in task.crew.walkers:
-            (<Walker>walker).probes = probes
+        task.pool = borrow_walkers(idle, make_walker or partial(Walker, self.space), n_threads)
+        for walker in task.pool.walkers:
+            (<Walker>walker).queries = queries
         if trails is None:
-            run_all(task, probes.size, n_threads)
+            run_all(task, queries.size, n_threads)
         else:
-            walker = task.crew.walkers[0]
+            walker = task.pool.walkers[0]
             for walk in range(walks):
                 walker.start_trail()
                 task.walk(walker, 0, walk)
                 trails.append(walker.read_trail())
-        task.crew.dismiss()
+        task.pool.release()
         return slots, distances
 
 
 cdef class Search(Task):
     cdef Searcher searcher
-    cdef Probes probes
-    cdef Crew crew
+    cdef Queries queries
+    cdef WalkerPool pool
     cdef Py_ssize_t k, walks, keep, reach, stop_layer, starts
     cdef uint64_t seed
     cdef bint top_up
@@ -118,7 +118,7 @@ cdef class Search(Task):
     cdef int run(self, Py_ssize_t query, int thread) except -1 nogil:
         cdef Py_ssize_t walk
         for walk in range(self.walks):
-            self.walk(<Walker>self.crew.members[thread], query, walk)
+            self.walk(<Walker>self.pool.members[thread], query, walk)
         return 0
 
     cdef int walk(self, Walker walker, Py_ssize_t query, Py_ssize_t walk) except -1 nogil:
@@ -126,7 +126,7 @@ cdef class Search(Task):
         cdef int32_t start = self.searcher.entry
         cdef uint64_t state = 0
         if start < 0:
-            level, state = 0, fingerprint(self.probes, query, self.seed) ^ mix(walk)
+            level, state = 0, fingerprint(self.queries, query, self.seed) ^ mix(walk)
         walker.aim(query)
         while True:
             if level > self.stop_layer:

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from .layer cimport Layer
 from ..kernels.simd cimport gp_fast_fn
-from ..points.space cimport Probes, Space
+from ..points.space cimport Queries, Space
 
 cdef enum:
     SCORE_BATCH = 64
@@ -40,11 +40,11 @@ cdef inline float to_distance(uint32_t score) noexcept nogil:
 
 cdef class Walker:
     cdef Space space
-    cdef Probes probes
-    cdef Py_ssize_t probe
+    cdef Queries queries
+    cdef Py_ssize_t query
     cdef gp_fast_fn fast
     cdef double gain
-    cdef float* query
+    cdef float* vector
     cdef Entry* beam
     cdef uint8_t* visited
     cdef const uint8_t* live
@@ -56,7 +56,7 @@ cdef class Walker:
     cdef int64_t coded_scores, exact_scores
     cdef list buffers
 
-    cdef void aim(self, Py_ssize_t probe) noexcept nogil
+    cdef void aim(self, Py_ssize_t query) noexcept nogil
     cdef void begin(self, Py_ssize_t keep, const uint8_t* live, int64_t masked) noexcept nogil
     cdef int score(self, const int32_t* slots, Py_ssize_t count, uint32_t* out) except -1 nogil
     cdef int visit(self, const int32_t* slots, Py_ssize_t count) except -1 nogil
@@ -66,11 +66,11 @@ cdef class Walker:
     cdef int top_up(self, Layer layer, Py_ssize_t wanted) except -1 nogil
 
 
-cdef class Crew:
+cdef class WalkerPool:
     cdef list walkers, idle
     cdef PyObject** members
 
-    cdef int dismiss(self) except -1
+    cdef int release(self) except -1
 
 
-cdef Crew hire(list idle, object make, int n_threads)
+cdef WalkerPool borrow_walkers(list idle, object make, int n_threads)

@@ -21,7 +21,7 @@ cdef class Walker:
         # Untouched pages cost nothing, so there is room for the worst case.
         self.beam = <Entry*>allocate(self.buffers, 8 * (space.size + 1))
         self.visited = <uint8_t*>allocate(self.buffers, space.size)
-        self.query = <float*>allocate(self.buffers, 4 * space.dim)
+        self.vector = <float*>allocate(self.buffers, 4 * space.dim)
         if isinstance(space, DenseSpace):
             dense = space
             magnitude = dense.magnitude() or 1
@@ -38,13 +38,13 @@ cdef class Walker:
     def read_trail(self):
         return [self.trail[i] for i in range(self.trail_length)]
 
-    cdef void aim(self, Py_ssize_t probe) noexcept nogil:
-        """Head for one of `self.probes`."""
+    cdef void aim(self, Py_ssize_t query) noexcept nogil:
+        """Head for one of `self.queries`."""
         cdef Py_ssize_t i
-        self.probe = probe
+        self.query = query
         if self.fast:
-            for i in range(self.probes.dim):
-                self.query[i] = <float>self.probes.vector(probe)[i]
+            for i in range(self.queries.dim):
+                self.vector[i] = <float>self.queries.vector(query)[i]
 
     cdef void begin(self, Py_ssize_t keep, const uint8_t* live, int64_t masked) noexcept nogil:
         """Empty the beam, which will hold `keep` live vertices and any others nearer than those.
@@ -73,7 +73,7 @@ cdef class Walker:
             return 0
         for i in range(count):
             wide[i] = slots[i]
-        self.space.distances(self.probes, self.probe, wide, count, measured)
+        self.space.distances(self.queries, self.query, wide, count, measured)
         for i in range(count):
             out[i] = to_score(<float>(measured[i] * self.gain))
         return 0
@@ -183,19 +183,19 @@ cdef inline void score_dense(DenseSpace space, Walker walker, const int32_t* slo
         if i + 1 < count:
             prefetch_bytes(<const char*>space.row(slots[i + 1]) + 128,
                            min(space.row_bytes - 128, 896))
-        distance = walker.fast(walker.query, space.row(slots[i]), space.dim)
+        distance = walker.fast(walker.vector, space.row(slots[i]), space.dim)
         if space.metric_code == GP_EUCLIDEAN:
             distance = sqrtf(distance)
         # Overflow and NaN rank last, but still ahead of an empty beam's limit.
         out[i] = to_score(distance if distance < <float>3e38 else <float>3e38)
 
 
-cdef class Crew:
+cdef class WalkerPool:
     """A walker for each thread of one call. Idle ones are kept, as making one touches memory."""
 
-    cdef int dismiss(self) except -1:
+    cdef int release(self) except -1:
         for walker in self.walkers:
-            (<Walker>walker).probes = None
+            (<Walker>walker).queries = None
         self.idle.extend(self.walkers)
         return 0
 
@@ -203,15 +203,15 @@ cdef class Crew:
         free(self.members)
 
 
-cdef Crew hire(list idle, object make, int n_threads):
-    cdef Crew crew = Crew.__new__(Crew)
+cdef WalkerPool borrow_walkers(list idle, object make, int n_threads):
+    cdef WalkerPool pool = WalkerPool.__new__(WalkerPool)
     cdef int thread
-    crew.walkers, crew.idle = [], idle
-    crew.members = <PyObject**>malloc(n_threads * sizeof(PyObject*))
-    if not crew.members:
+    pool.walkers, pool.idle = [], idle
+    pool.members = <PyObject**>malloc(n_threads * sizeof(PyObject*))
+    if not pool.members:
         raise MemoryError
     for thread in range(n_threads):
         walker = idle.pop() if idle else make()
-        crew.walkers.append(walker)
-        crew.members[thread] = <PyObject*>walker
-    return crew
+        pool.walkers.append(walker)
+        pool.members[thread] = <PyObject*>walker
+    return pool

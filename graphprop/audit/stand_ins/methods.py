@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from ..._core.oracle import flatten_rows
-from ..._core.points.space import Probes
+from ..._core.points.space import Queries
 from ..._core.scan.ranking import outsiders
 from ..._core.typing import Floats, Slots
 from ...errors import InputError
 from ...graph import Graph
-from ..rows import Reader, Rows
+from ..rows import QuerySource, Rows
 
 # Near ties rank differently in the library's arithmetic, but another search differs far more.
 MOST_REPLAY_DIFFERENCE = 0.1
@@ -57,9 +57,9 @@ class Method:
     correction: ClassVar[Correction]
 
     def search(
-        self, reader: Reader, probes: Probes, twins: Slots, recalls: Recalls
+        self, reader: QuerySource, queries: Queries, twins: Slots, recalls: Recalls
     ) -> tuple[Rows, Floats]:
-        """Return what each probe gets when it and its `twins` are absent, and what bridges gain."""
+        """Return what each query gets when it and its `twins` are absent, and what bridges gain."""
         raise NotImplementedError
 
     def slack(self, recall: float, bridged: float, distinct: float) -> float:
@@ -93,12 +93,12 @@ class Replay(Method):
             )
         self.space = space
 
-    def check(self, reader: Reader, slots: Slots, *, has_ties: bool) -> None:
+    def check(self, reader: QuerySource, slots: Slots, *, has_ties: bool) -> None:
         """A variant of the library, or settings that it hides, could make the replay wrong."""
-        graph, probes = reader.graph, reader.space.probes(slots)
+        graph, queries = reader.graph, reader.space.as_queries(slots)
         found = graph.search(np.asarray(reader.space.vectors(slots)), reader.k, reader.n_threads)
-        theirs = reader.rank(probes, *flatten_rows(found))
-        ours = self._rows(reader, probes, None, bridges=False)
+        theirs = reader.rank(queries, *flatten_rows(found))
+        ours = self._rows(reader, queries, None, bridges=False)
         better, worse = (
             1 - reader.recalls(one, other.slots, other.distances).mean()
             for one, other in ((theirs, ours), (ours, theirs))
@@ -110,13 +110,13 @@ class Replay(Method):
             raise NeedsQueriesError(f"a replay does not match this {graph.backend} index's search")
 
     def search(
-        self, reader: Reader, probes: Probes, twins: Slots, recalls: Recalls
+        self, reader: QuerySource, queries: Queries, twins: Slots, recalls: Recalls
     ) -> tuple[Rows, Floats]:
-        rows, gains = self._rows(reader, probes, twins, bridges=False), np.zeros(len(probes))
-        unbridged = recalls(rows, np.arange(len(probes)))
+        rows, gains = self._rows(reader, queries, twins, bridges=False), np.zeros(len(queries))
+        unbridged = recalls(rows, np.arange(len(queries)))
         # Bridging is slow, and cannot better a flawless row.
         if len(flawed := np.flatnonzero(unbridged < 1)):
-            bridged = self._rows(reader, probes[flawed], twins[flawed], bridges=True)
+            bridged = self._rows(reader, queries[flawed], twins[flawed], bridges=True)
             rows.slots[flawed], rows.distances[flawed] = bridged.slots, bridged.distances
             gains[flawed] = recalls(bridged, flawed) - unbridged[flawed]
         return rows, gains
@@ -124,17 +124,19 @@ class Replay(Method):
     def slack(self, recall: float, bridged: float, distinct: float) -> float:
         return max(bridged, 0)
 
-    def _rows(self, reader: Reader, probes: Probes, twins: Slots | None, bridges: bool) -> Rows:
-        """Without `twins`, not even the probes are hidden."""
+    def _rows(
+        self, reader: QuerySource, queries: Queries, twins: Slots | None, bridges: bool
+    ) -> Rows:
+        """Without `twins`, not even the queries are hidden."""
         graph, layers = reader.graph, reader.graph.layers
         assert layers is not None
-        reader.count_searches(len(probes))
+        reader.count_searches(len(queries))
         source = self.space if layers.rounds_queries else reader.space
-        queries = self.space.query_probes(np.asarray(source.vectors(probes.slots)))
-        queries.slots[:] = probes.slots
+        asked = self.space.query_probes(np.asarray(source.vectors(queries.slots)))
+        asked.slots[:] = queries.slots
         found = layers.replay(
             self.space,
-            queries,
+            asked,
             reader.k,
             graph.settings,
             graph.eligible,
@@ -143,7 +145,7 @@ class Replay(Method):
             twins=twins,
             bridges=bridges,
         )
-        return reader.rank(probes, *flatten_rows(found))
+        return reader.rank(queries, *flatten_rows(found))
 
 
 class LeaveOut(Method):
@@ -165,11 +167,11 @@ class LeaveOut(Method):
             )
 
     def search(
-        self, reader: Reader, probes: Probes, twins: Slots, recalls: Recalls
+        self, reader: QuerySource, queries: Queries, twins: Slots, recalls: Recalls
     ) -> tuple[Rows, Floats]:
-        graph, k, hidden = reader.graph, reader.k, np.column_stack([probes.slots, twins])
-        vectors: Any = reader.space.vectors(probes.slots)
-        reader.count_searches(len(probes))
+        graph, k, hidden = reader.graph, reader.k, np.column_stack([queries.slots, twins])
+        vectors: Any = reader.space.vectors(queries.slots)
+        reader.count_searches(len(queries))
         factors = [name for name in graph.settings if graph.tunable[name].times_k]
         counts, visible = (hidden >= 0).sum(axis=1), np.full((len(hidden), k), -1)
         if not factors:  # the first results are the same however many are asked for
@@ -181,7 +183,7 @@ class LeaveOut(Method):
             found = view.search(vectors[rows], k + extra, reader.n_threads, batch=reader.size)
             kept = outsiders(hidden[rows], found, np.zeros(found.shape))[0][:, :k]
             visible[rows, : kept.shape[1]] = kept
-        return reader.rank_found(probes, visible), np.zeros(len(probes))
+        return reader.rank_found(queries, visible), np.zeros(len(queries))
 
     def slack(self, recall: float, bridged: float, distinct: float) -> float:
         return recall * (1 - recall) * math.sqrt(self.centroids / distinct)

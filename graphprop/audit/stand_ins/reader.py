@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.points.space import Probes
+from ..._core.points.space import Queries
 from ..._core.scan.ranking import outsiders
 from ..._core.typing import Floats, Slots
 from ...graph import Graph
 from ..interval import Estimate, StoppingRule
-from ..rows import GroundTruth, Reader, Rows
+from ..rows import GroundTruth, QuerySource, Rows
 from ..scores import Scored
 from .methods import Replay, method_for
 from .twins import PILOT_POINTS, Twins
@@ -30,8 +30,8 @@ class Side(NamedTuple):
     slack: float
 
 
-class StandIns(Reader):
-    """Its subjects are the slots of `pool`, or all live points, whatever a filter admits.
+class StandIns(QuerySource):
+    """Its queries are the slots of `pool`, or all live points, whatever a filter admits.
 
     The data cannot tell whether new queries will have twins in the index, as new members of its
     tight clusters would, or none, as new documents would. So a point with twins is measured both
@@ -61,39 +61,39 @@ class StandIns(Reader):
             )
         self.scan_width = self.k + self.twins.width
 
-    def slots(self, subjects: Slots) -> Slots:
-        return self.pool[subjects]
+    def slots(self, sample: Slots) -> Slots:
+        return self.pool[sample]
 
-    def ground_truth(self, subjects: Slots) -> GroundTruth:
+    def ground_truth(self, sample: Slots) -> GroundTruth:
         """After the truth without twins come the twins, the truth with them, and the weights."""
-        probes, k = self.probes(subjects), self.k
-        slots, distances = nearest = self.nearest(probes, k=self.scan_width)
-        twins, weights = self.twins.of(probes.slots, nearest)
+        queries, k = self.prepare(sample), self.k
+        slots, distances = nearest = self.nearest(queries, k=self.scan_width)
+        twins, weights = self.twins.of(queries.slots, nearest)
         apart = (array[:, :k] for array in outsiders(twins, slots, distances))
         return *apart, twins, slots[:, :k], distances[:, :k], weights
 
-    def score(self, subjects: Slots, truth: GroundTruth | None = None) -> Scored:
-        slots, distances, twins, *with_twins, weights = truth or self.ground_truth(subjects)
-        probes = self.probes(subjects)
-        self.meter.points += len(subjects)
-        rows, gains = self._hidden_search(probes, twins, slots, distances)
-        scored = self.judge(subjects, rows, slots, distances)
+    def score(self, sample: Slots, truth: GroundTruth | None = None) -> Scored:
+        slots, distances, twins, *with_twins, weights = truth or self.ground_truth(sample)
+        queries = self.prepare(sample)
+        self.meter.points += len(sample)
+        rows, gains = self._hidden_search(queries, twins, slots, distances)
+        scored = self.judge(sample, rows, slots, distances)
         details = np.column_stack([weights, gains, scored.recalls, gains])
         if len(paired := np.flatnonzero((twins >= 0).any(axis=1))):
             slots, distances = (array[paired] for array in with_twins)
             rows, details[paired, 3] = self._hidden_search(
-                probes[paired], twins[paired, :0], slots, distances
+                queries[paired], twins[paired, :0], slots, distances
             )
             details[paired, 2] = self.recalls(rows, slots, distances)
         return replace(scored, details=details)
 
     def _hidden_search(
-        self, probes: Probes, twins: Slots, slots: Slots, distances: Floats
+        self, queries: Queries, twins: Slots, slots: Slots, distances: Floats
     ) -> tuple[Rows, Floats]:
         def recalls(rows: Rows, picked: Slots) -> Floats:
             return self.recalls(rows, slots[picked], distances[picked])
 
-        return self.method.search(self, probes, twins, recalls)
+        return self.method.search(self, queries, twins, recalls)
 
     def sides(self, scored: Scored) -> tuple[Side, Side]:
         """Return the sample as it fared without its twins, and with them."""

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..._core.oracle import flatten_rows
-from ..._core.points.space import Probes, Space
+from ..._core.points.space import Queries, Space
 from ..._core.scan.ranking import nearest_candidates
 from ..._core.typing import Floats, Slots
 from ...exact import Scanner
 from ...graph.spaces import row_norms
-from ..rows import Reader
+from ..rows import QuerySource
 from .twins import as_lengths, space_of_likeness
 
 # Enough to meet two stored rows, 19 times in 20, if they are 8% of the queries. Fewer than that
@@ -24,7 +24,7 @@ NEIGHBORS_READ = 10
 ROUNDING, SHARE_OF_REACH = 2.0**-7, 0.05
 
 
-def stored_rows_among(reader: Reader) -> tuple[Slots, Slots] | None:
+def stored_rows_among(reader: QuerySource) -> tuple[Slots, Slots] | None:
     """Return rows of the queries, and the slot that each is a copy of or -1; None if all look new.
 
     New queries repeat stored rows about as often as those rows repeat one another.
@@ -46,16 +46,18 @@ def stored_rows_among(reader: Reader) -> tuple[Slots, Slots] | None:
     return rows, _scanned_copies(reader, queries[rows])
 
 
-def _scanned_copies(reader: Reader, vectors: Any, own: Slots | None = None) -> Slots:
+def _scanned_copies(reader: QuerySource, vectors: Any, own: Slots | None = None) -> Slots:
     space, live, copied = space_of_likeness(reader.graph), reader.graph.live, []
     scanner = Scanner(space, None if live is None else np.flatnonzero(live), reader.n_threads)
     for batch in scanner.batches(len(vectors), NEIGHBORS_READ):
-        probes = space.query_probes(vectors[batch]) if own is None else space.probes(own[batch])
-        copied.append(_copies(reader, space, probes, *scanner.nearest(probes, NEIGHBORS_READ)))
+        queries = (
+            space.query_probes(vectors[batch]) if own is None else space.as_queries(own[batch])
+        )
+        copied.append(_copies(reader, space, queries, *scanner.nearest(queries, NEIGHBORS_READ)))
     return np.concatenate(copied)
 
 
-def _found_copies(reader: Reader, vectors: Any, own: Slots | None = None) -> Slots:
+def _found_copies(reader: QuerySource, vectors: Any, own: Slots | None = None) -> Slots:
     """Look for copies with the index's own search, which costs far less than a scan."""
     graph, space = reader.graph, space_of_likeness(reader.graph)
     if space is not graph.space:  # by inner product, a point's search need not return the point
@@ -65,14 +67,16 @@ def _found_copies(reader: Reader, vectors: Any, own: Slots | None = None) -> Slo
         found[found == own[:, None]] = -1
     offsets, entries = flatten_rows(found)
     offsets, entries = np.append(0, np.cumsum(entries >= 0))[offsets], entries[entries >= 0]
-    probes = space.query_probes(vectors)
-    nearest = nearest_candidates(space, probes, offsets, entries, NEIGHBORS_READ, reader.n_threads)
-    return _copies(reader, space, probes, *nearest)
+    queries = space.query_probes(vectors)
+    nearest = nearest_candidates(space, queries, offsets, entries, NEIGHBORS_READ, reader.n_threads)
+    return _copies(reader, space, queries, *nearest)
 
 
-def _copies(reader: Reader, space: Space, probes: Probes, slots: Slots, distances: Floats) -> Slots:
+def _copies(
+    reader: QuerySource, space: Space, queries: Queries, slots: Slots, distances: Floats
+) -> Slots:
     lengths = as_lengths(space, distances)
     reach = SHARE_OF_REACH * np.where(slots >= 0, lengths, 0).max(axis=1)
     if not reader.graph.lossy:
-        reach = np.minimum(reach, ROUNDING * row_norms(probes.vectors))
+        reach = np.minimum(reach, ROUNDING * row_norms(queries.vectors))
     return np.where(lengths[:, 0] <= reach, slots[:, 0], -1)

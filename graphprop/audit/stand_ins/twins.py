@@ -41,10 +41,10 @@ CLEAR_GAP, SLIGHT_GAP, MOST_POINTS = Gap(2, 1 / 6), Gap(1.1, 1 / 16), 0.6
 def space_of_likeness(graph: Graph) -> Space:
     """Return a space in which a point is nearest to its copies, unlike under inner product."""
     space = graph.space
-    if graph.metric == "inner_product":
-        if dense := space.dense or (graph.stored_space or space).dense:
-            return DenseSpace(dense.points, "euclidean", dense.rows)
-    return space
+    if graph.metric != "inner_product":
+        return space
+    dense = space.dense or (graph.stored_space or space).dense
+    return DenseSpace(dense.points, "euclidean", dense.rows) if dense else space
 
 
 def as_lengths(space: Space, distances: Floats) -> Floats:
@@ -100,14 +100,14 @@ class Twins:
     def _nearest(self, slots: Slots, count: int) -> tuple[Slots, Floats]:
         near, distances = np.empty((len(slots), count), np.int64), np.empty((len(slots), count))
         for batch in self.scanner.batches(len(slots), count):
-            probes = self.space.probes(slots[batch])
-            near[batch], distances[batch] = self.scanner.nearest(probes, count)
+            queries = self.space.as_queries(slots[batch])
+            near[batch], distances[batch] = self.scanner.nearest(queries, count)
         return near, as_lengths(self.space, distances)
 
     def _with_large_groups(self, pilot: Slots, lengths: Floats, most: int) -> Floats:
         """Look further for the points whose neighbours are all so near as to be twins."""
         others = Scanner(self.space, np.unique(pilot), 1)
-        across = others.nearest(self.space.probes(pilot[:1]), len(pilot))[1]
+        across = others.nearest(self.space.as_queries(pilot[:1]), len(pilot))[1]
         farthest = as_lengths(self.space, across[np.isfinite(across)]).max(initial=0)
         crowded = lengths[:, -1] * (self._gap.base + USUAL_GROUP * self._gap.growth) <= farthest
         if most <= USUAL_GROUP or not crowded.any():

@@ -1,4 +1,4 @@
-from ..typing import Array, Floats, Slots
+from .typing import Array, Floats, Slots
 
 class Ballot:
     labels: Array

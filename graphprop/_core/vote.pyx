@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
 
-from ..points.space cimport address
+from .points.space cimport address
 
 
 cdef class Ballot:

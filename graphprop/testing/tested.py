@@ -20,7 +20,7 @@ from ..graph.rows import read_row_ids
 from ..graph.spaces import check_metric
 from ..graph.wrap import Backend, open_adapter
 
-#: Neighbour lists in which a point is named by its row of the specimen's points.
+#: Neighbour lists in which a point is named by its row of the tested's points.
 Rows: TypeAlias = list[list[int]]
 
 FEWEST_POINTS, MOST_POINTS = 100, 5000
@@ -69,7 +69,7 @@ def split(offsets: Slots, entries: Array) -> list[Array]:
 
 
 @dataclass(eq=False)
-class Specimen:
+class AdapterUnderTest:
     """The arguments of `check_adapter`."""
 
     source: Any
@@ -108,7 +108,7 @@ class Specimen:
         self.queries = mixed.astype(np.float32)
 
     def wrap(self, source: Any, **extra: Any) -> Graph:
-        """Wrap a source of the specimen's points, with those points and their ids."""
+        """Wrap a source of the tested's points, with those points and their ids."""
         options = {"metric": self.metric, "backend": self.backend, **self.options, **extra}
         return as_graph(source, self.points, ids=self.ids, **options)
 

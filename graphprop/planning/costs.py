@@ -11,7 +11,7 @@ def distance_nanoseconds(space: Space) -> float:
 
 
 def scan_nanoseconds(space: Space, n_rows: int) -> float:
-    """One probe's share of a scan for many."""
+    """One query's share of a scan for many."""
     if not space.dense:
         return n_rows * distance_nanoseconds(space)
     pair = 0.3 + space.dim / (45 if space.dense.metric == "manhattan" else 130)

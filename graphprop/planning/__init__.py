@@ -1,0 +1,1 @@
+"""Chooses among ways to do the same work. A plan is a pure function of sizes and trials."""
