@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from ._core.oracle import Meter
 from ._core.typing import Settings
+from .report.page import fragment
+from .report.parts import Part
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,15 @@ class Result:
         fields: dict[str, Any] = plain(self)
         return fields
 
-    def _repr_html_(self) -> str:
-        from .report.page import fragment
+    def headline(self) -> str | None:
+        """Return the heading of a report on this result, if it can lead one."""
+        return None
 
+    def describe(self) -> Iterator[Part]:
+        """Yield the findings, charts and tables that a report shows of this result."""
+        yield from ()
+
+    def _repr_html_(self) -> str:
         return fragment(self)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:

@@ -73,6 +73,7 @@ def test_an_index_is_gated_on_query_recall(run):
     assert run("tune index.bin --metric euclidean --target 0.999").exit_code == 1
     faiss.write_index(gp.build(POINTS, backend="faiss", factory="NSG16").source, "nsg")
     assert "give --queries" in run("check nsg").stdout
+    assert "are rows of the index" in run("check nsg --queries x.npy").stdout
     assert run("check nsg --min-recall 0.5").exit_code == 2
 
 

@@ -1,11 +1,13 @@
 """The result of a recall estimate."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .._core.typing import Array, Floats
 from .._utils.validation import require
 from ..errors import InputTypeError
+from ..report.parts import Bars, Part, Table, examples
 from ..results import Cost, Result, conditions, percent
 
 SAMPLED = {
@@ -115,6 +117,14 @@ class RecallResult(Result):
         """Return a pandas DataFrame of each sampled row's `id` and `recall`."""
         columns = {"id": self.scores.ids, "recall": self.scores.recall}
         return require("pandas").DataFrame(columns)
+
+    def describe(self) -> Iterator[Part]:
+        label = f"true neighbours found, of {self.k}"
+        yield Bars("Recall of each sampled row", label, self.histogram)
+        if self.worst:
+            name = "Query" if self.method == "queries" else "Point"
+            rows = [(row.id, f"{row.recall:.2f}", examples(row.missing)) for row in self.worst]
+            yield Table("Worst rows", [name, "Recall", "Missing neighbours"], rows)
 
     def figure(self) -> str:
         """Return the value with its interval and sample size."""

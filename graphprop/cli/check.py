@@ -25,6 +25,8 @@ class Audit:
     knn: KnnCheck
     graph_recall: RecallResult
     query_recall: RecallResult | None
+    #: Why an index's query recall could not be measured.
+    why_unknown: str | None
 
     @property
     def gate(self) -> RecallResult:
@@ -35,15 +37,16 @@ def audit(
     graph: Graph, k: int | None, queries: Array | None, min_recall: float | None, seed: int | None
 ) -> Audit:
     rng = np.random.default_rng(seed)
-    of_queries = None
+    of_queries = unknown = None
     if queries is not None or graph.is_index:
         try:
             of_queries = query_recall(graph, k, queries=queries, threshold=min_recall, rng=rng)
-        except NeedsQueriesError:
+        except NeedsQueriesError as error:
             if min_recall is not None:  # an index is never gated on its stored points
                 raise
+            unknown = error.reason if queries is not None else "give --queries"
     of_graph = graph_recall(graph, k, threshold=min_recall if of_queries is None else None, rng=rng)
-    return Audit(check_knn(graph, k, rng=rng), of_graph, of_queries)
+    return Audit(check_knn(graph, k, rng=rng), of_graph, of_queries, unknown)
 
 
 def _outcome(gate: RecallResult) -> tuple[str, str]:
@@ -69,8 +72,10 @@ def audit_lines(graph: Graph, result: Audit) -> list[str]:
     for recall in (result.query_recall, result.graph_recall):
         if recall is not None:
             lines.append((f"{recall.kind.capitalize()} recall@{recall.k}", recall.figure()))
-    if graph.is_index and result.query_recall is None:
-        lines.append(("Query recall", "unknown, and may be lower: give --queries"))
+    if gate.note:
+        lines.append(("", gate.note))
+    if result.why_unknown:
+        lines.append(("Query recall", f"unknown, and may be lower: {result.why_unknown}"))
     if gate.distance_ratio is not None:
         ratio = f"{gate.distance_ratio:.3f} times as far as the true ones"
         lines.append(("Wrong neighbours", ratio))

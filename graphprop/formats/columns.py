@@ -105,17 +105,17 @@ def _guess(table: Table, request: Request) -> list[str]:
         raise request.error(f"has vectors in {listing(vectors)}: pick one with {request.option}")
     if vectors:
         # Rows are matched by position, which other integer ids would contradict.
-        doubts = [n for n in names if ID_NAME.fullmatch(n) and table[n].dtype.kind in "iu"]
+        suspects = [n for n in names if ID_NAME.fullmatch(n) and table[n].dtype.kind in "iu"]
     else:
-        doubts = [name for name in names if _may_be_no_coordinate(name, names, table, request)]
-    if not doubts:
+        suspects = [name for name in names if _may_be_no_coordinate(name, names, table, request)]
+    if not suspects:
         return vectors or names
-    rest = vectors or [name for name in names if name not in doubts] or names
+    rest = vectors or [name for name in names if name not in suspects] or names
     places = [list(table).index(name) for name in rest]
     in_one_span = len(rest) > 2 and places[-1] - places[0] == len(rest) - 1
     key = f"{rest[0]}:{rest[-1]}" if in_one_span else ",".join(rest[:12])
     raise request.error(
-        f"has columns that may be ids or labels: {listing(doubts)}. Pick the {request.role} from "
+        f"has columns that may be ids or labels: {listing(suspects)}. Pick the {request.role} from "
         f"{listing(list(table))} with {request.option}, such as {key!r}"
         + ("" if vectors else ", or ':' for all")
         + ". Rows are taken in the order of the file"

@@ -1,5 +1,6 @@
 """`diagnose`: a graph's exact structure, and the causes of what is wrong with it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,10 @@ from ..audit import RecallResult
 from ..audit.readers import best_reader
 from ..audit.trial import FixedSample
 from ..graph import Graph, GraphLike, as_graph
-from ..results import Result
+from ..report.parts import Bars, Card, Part, Table, examples
+from ..results import Result, plain
 from . import experiments, structural_causes
-from .effort import CurvePoint
+from .effort import CurvePoint, describe_curve
 from .findings import HEALTHY_RECALL, Examination, Finding
 from .structure import Structure
 
@@ -81,11 +83,38 @@ class Diagnosis(Result):
         """Name the causes found, and say what could not be decided."""
         serious = [finding.cause for finding in self.findings if finding.severity]
         if serious:
-            doubt = f" Also undecided: {self.undecided}." if self.undecided else ""
-            return f"Found: {', '.join(serious)}.{doubt}"
+            also = f" Also undecided: {self.undecided}." if self.undecided else ""
+            return f"Found: {', '.join(serious)}.{also}"
         if self.undecided:
             return f"Undecided: {self.undecided}."
         return "Nothing to repair." if self.findings else "No fault found."
+
+    headline = verdict
+
+    def describe(self) -> Iterator[Part]:
+        for one in self.findings:
+            yield Card(one.cause, one.summary, one.advice, plain(one.evidence), bool(one.severity))
+        groups, zeros = self.duplicate_groups, self.zero_vectors
+        facts = [
+            ("Live points", f"{self.points:,}", ""),
+            ("Deleted", f"{self.deleted_share:.1%}", ""),
+            ("Unreachable", f"{len(self.unreachable):,}", examples(self.unreachable)),
+            ("Duplicate groups", f"{len(groups):,}", examples(groups[0]) if groups else ""),
+            ("Zero vectors", f"{len(zeros):,}", examples(zeros)),
+        ]
+        if self.components is not None:
+            hubs, counts = zip(*self.hubs, strict=True)
+            sizes = f"sizes {examples(self.component_sizes)}"
+            facts += [("Components", f"{self.components:,}", sizes)]
+            facts += [("Most in-links", f"{counts[0]:,}", examples(hubs))]
+        yield Table("Structure", ["", "Count", "Examples"], facts)
+        if self.recall is not None:
+            if self.setting:
+                yield describe_curve(self.setting, self.curve, self.recall.settings)
+            yield from self.recall.describe()
+        if self.out_degrees and self.in_degrees:
+            yield Bars("Points by out-degree", "links out", self.out_degrees.counts)
+            yield Bars("Points by in-degree", "links in", self.in_degrees.counts)
 
     def __str__(self) -> str:
         unmeasured = "Without distances, only structure was checked."

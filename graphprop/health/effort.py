@@ -1,9 +1,11 @@
 """Recall against search effort: the setting that an adapter declares, raised step by step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from .._core.typing import Settings
 from ..audit.trial import FixedSample, Measurement
+from ..report.parts import Curve
 
 FIRST_FRACTION = 0.025
 
@@ -22,6 +24,11 @@ class CurvePoint:
     high: float
     #: How many rows were checked.
     samples: int
+
+
+def describe_curve(setting: str, curve: Sequence[CurvePoint], in_force: Settings) -> Curve:
+    points = [(point.setting, point.recall, point.low, point.high) for point in curve]
+    return Curve("Recall against search effort", setting, points, in_force.get(setting))
 
 
 class EffortCurve:

@@ -1,6 +1,7 @@
 """`tune`: the cheapest search setting that reaches a recall."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +15,10 @@ from ..audit.result import NEEDS_POINTS
 from ..audit.trial import FixedSample
 from ..errors import InputError
 from ..graph import GraphLike, as_graph
+from ..report.parts import Part
 from ..results import Result, describe_settings, percent
 from .diagnosis import find_causes
-from .effort import FIRST_FRACTION, CurvePoint, EffortCurve
+from .effort import FIRST_FRACTION, CurvePoint, EffortCurve, describe_curve
 from .findings import EXPERIMENT_QUERIES, Examination
 from .structure import Structure
 
@@ -63,6 +65,10 @@ class Tuning(Result):
         if self.recall.estimated:
             return f"{describe_settings(self.settings)} is estimated to reach {goal}."
         return f"{describe_settings(self.settings)} reaches {goal}."
+
+    def describe(self) -> Iterator[Part]:
+        yield describe_curve(self.setting, self.curve, self.recall.settings)
+        yield from self.recall.describe()
 
     def __str__(self) -> str:
         if self.settings is None:
@@ -174,8 +180,8 @@ def _next_value(effort: EffortCurve, failing: list[float], passing: float, targe
     def excess(value: float) -> float:
         """The logarithm of the share that a full sample would leave unproven, over that allowed."""
         result = effort.measured[value].result
-        doubt = (result.value - result.low) * (result.samples / len(effort.trial.sample)) ** 0.5
-        return math.log(max(1 - result.value + doubt, 1e-9) / (1 - target))
+        margin = (result.value - result.low) * (result.samples / len(effort.trial.sample)) ** 0.5
+        return math.log(max(1 - result.value + margin, 1e-9) / (1 - target))
 
     low, unit = failing[-1], 1 if effort.setting.integer else FINEST_FRACTION
     if low:

@@ -1,10 +1,12 @@
 """The outcome of `repair`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..audit import RecallResult
 from ..graph import Graph
+from ..report.parts import Part
 from ..results import Result, describe_settings
 
 
@@ -31,6 +33,9 @@ class Repair(Result):
     unreachable_after: int | None = None
     #: For an index, what was left undone because it would have cost recall.
     held_back: str | None = None
+
+    def describe(self) -> Iterator[Part]:
+        return self.after.describe()
 
     def __str__(self) -> str:
         after, sentences = self.after, []

@@ -1,11 +1,10 @@
 """Two small charts as inline SVG, so that a page needs no script and no plotting library."""
 
-from collections.abc import Sequence
 from html import escape
 
 import numpy as np
 
-from ..health.effort import CurvePoint
+from .parts import Bars, Curve
 
 WIDTH, HEIGHT = 420, 230
 LEFT, RIGHT, TOP, BOTTOM = 54, 404, 12, 188
@@ -30,35 +29,35 @@ def _chart(title: str, x_label: str, marks: list[str], y_ticks: dict[float, str]
     )
 
 
-def effort_chart(setting: str, curve: Sequence[CurvePoint], marked: float | None) -> str:
+def curve_chart(curve: Curve) -> str:
     """Recall, with its interval, against the setting on a logarithmic axis."""
-    values = np.array([point.setting for point in curve], float)
+    values, recalls, lows, _ = np.array(curve.points, float).T
     positions = np.log(np.maximum(values, values[values > 0].min(initial=1) / 2))
     xs = LEFT + 14 + (RIGHT - LEFT - 28) * (positions - positions[0]) / (np.ptp(positions) or 1)
-    floor = min(np.floor(min(point.low for point in curve) * 25) / 25, 0.96)
+    floor = min(np.floor(lows.min() * 25) / 25, 0.96)
 
     def height(recall: float) -> float:
         return float(BOTTOM - (BOTTOM - TOP) * (recall - floor) / (1 - floor))
 
-    line = " ".join(f"{x:.1f},{height(p.recall):.1f}" for x, p in zip(xs, curve, strict=True))
+    line = " ".join(f"{x:.1f},{height(recall):.1f}" for x, recall in zip(xs, recalls, strict=True))
     marks, labelled = [f'<polyline points="{line}" fill="none" stroke="{INK}"/>'], -np.inf
-    for x, point in zip(xs, curve, strict=True):
-        colour = "#d1432f" if point.setting == marked else INK
+    for x, (value, recall, low, high) in zip(xs, curve.points, strict=True):
+        colour = "#d1432f" if value == curve.marked else INK
         marks.append(
-            f'<path d="M{x:.1f} {height(point.low):.1f}V{height(point.high):.1f}" '
-            f'stroke="{colour}"/>'
-            f'<circle cx="{x:.1f}" cy="{height(point.recall):.1f}" r="4" fill="{colour}">'
-            f"<title>{escape(setting)}={point.setting:g}: {point.recall:.3f}</title></circle>"
+            f'<path d="M{x:.1f} {height(low):.1f}V{height(high):.1f}" stroke="{colour}"/>'
+            f'<circle cx="{x:.1f}" cy="{height(recall):.1f}" r="4" fill="{colour}">'
+            f"<title>{escape(curve.x_label)}={value:g}: {recall:.3f}</title></circle>"
         )
         if x - labelled > 32:
-            marks.append(_text(x, BOTTOM + 16, f"{point.setting:g}"))
+            marks.append(_text(x, BOTTOM + 16, f"{value:g}"))
             labelled = x
     ticks = {height(recall): f"{recall:.2f}" for recall in np.linspace(floor, 1, 5)}
-    return _chart("Recall against search effort", f"{setting} (red: in force)", marks, ticks)
+    return _chart(curve.title, f"{curve.x_label} (red: in force)", marks, ticks)
 
 
-def bar_chart(title: str, x_label: str, counts: Sequence[int]) -> str:
-    """Draw `counts[i]` at i, merging neighbours where there are many."""
+def bar_chart(chart: Bars) -> str:
+    """Neighbouring bars are merged where there are many."""
+    title, x_label, counts = chart
     step = -(-len(counts) // MOST_BARS)
     bars = np.add.reduceat(np.array(counts), np.arange(0, len(counts), step))
     pitch, top, marks = (RIGHT - LEFT) / len(bars), max(int(bars.max()), 1), []

@@ -1,17 +1,14 @@
 """Lays results out as HTML. Everything that comes from the user is escaped."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 from .._utils.files import atomic_path
-from ..audit import RecallResult
-from ..health import Diagnosis, Finding, Tuning
-from ..results import Result, plain
-from .charts import bar_chart, effort_chart
+from .charts import bar_chart, curve_chart
+from .parts import Bars, Card, Curve, Describable, Part, Table
 
-IDS_SHOWN = 8
 STYLE = """
 .graphprop{font:15px/1.5 system-ui,sans-serif;max-width:56rem;overflow-wrap:anywhere}
 .graphprop h1{font-size:1.5rem;line-height:1.3;margin:0 0 .5rem}
@@ -30,90 +27,48 @@ background:#8881}
 """
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def _table(table: Table) -> str:
     def line(tag: str, cells: Sequence[Any]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
 
-    return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
+    rows = "".join(line("td", row) for row in table.rows)
+    return f"<h2>{escape(table.title)}</h2><table>{line('th', table.header)}{rows}</table>"
 
 
-def _some(ids: Sequence[Any]) -> str:
-    return ", ".join(map(str, ids[:IDS_SHOWN])) + ", ..." * (len(ids) > IDS_SHOWN)
-
-
-def _finding(finding: Finding) -> str:
+def _card(card: Card) -> str:
     evidence = "; ".join(
         f"{name.replace('_', ' ')}: {f'{value:.4g}' if isinstance(value, float) else value}"
-        for name, value in plain(finding.evidence).items()
+        for name, value in card.evidence.items()
         if value is not None
     )
     return (
-        f'<article class="{"" if finding.severity else "benign"}">'
-        f"<p><b>{escape(finding.cause)}</b>: {escape(finding.summary)}</p>"
-        f"<p>{escape(finding.advice)}</p><p><small>{escape(evidence)}</small></p></article>"
+        f'<article class="{"" if card.serious else "benign"}">'
+        f"<p><b>{escape(card.title)}</b>: {escape(card.summary)}</p>"
+        f"<p>{escape(card.advice)}</p><p><small>{escape(evidence)}</small></p></article>"
     )
 
 
-def _charts(results: Sequence[Result], recall: RecallResult | None) -> str:
-    charts: list[str] = []
+def fragment(*results: Describable, verdict: str | None = None) -> str:
+    """The verdict, each result's sentence, findings, charts and tables, in that order."""
+    titled: dict[str, Part] = {}
     for result in results:
-        if (
-            isinstance(result, (Diagnosis, Tuning))
-            and result.setting
-            and result.recall is not None
-            and not charts
-        ):
-            marked = result.recall.settings.get(result.setting)
-            charts.append(effort_chart(result.setting, result.curve, marked))
-    if recall is not None:
-        label = f"true neighbours found, of {recall.k}"
-        charts.append(bar_chart("Recall of each sampled row", label, recall.histogram))
-    for result in results:
-        if isinstance(result, Diagnosis) and result.out_degrees and result.in_degrees:
-            charts.append(bar_chart("Points by out-degree", "links out", result.out_degrees.counts))
-            charts.append(bar_chart("Points by in-degree", "links in", result.in_degrees.counts))
-    return f'<div class="charts">{"".join(charts)}</div>' if charts else ""
-
-
-def _diagnosis(found: Diagnosis) -> str:
-    groups = found.duplicate_groups
-    facts = [
-        ("Live points", f"{found.points:,}", ""),
-        ("Deleted", f"{found.deleted_share:.1%}", ""),
-        ("Unreachable", f"{len(found.unreachable):,}", _some(found.unreachable)),
-        ("Duplicate groups", f"{len(groups):,}", _some(groups[0]) if groups else ""),
-        ("Zero vectors", f"{len(found.zero_vectors):,}", _some(found.zero_vectors)),
-    ]
-    if found.components is not None:
-        facts.append(
-            ("Components", f"{found.components:,}", "sizes " + _some(found.component_sizes))
-        )
-        facts.append(
-            ("Most in-links", f"{found.hubs[0][1]:,}", _some([hub for hub, _ in found.hubs]))
-        )
-    findings = "".join(map(_finding, found.findings)) or "<p>None.</p>"
-    return (
-        f"<h2>Findings</h2>{findings}<h2>Structure</h2>{_table(['', 'Count', 'Examples'], facts)}"
-    )
-
-
-def fragment(*results: Result, verdict: str | None = None) -> str:
-    """The verdict, each result's sentence, charts, findings and worst rows, in that order."""
-    recalls = [getattr(one, "recall", getattr(one, "after", one)) for one in results]
-    recall = next((one for one in recalls if isinstance(one, RecallResult)), None)
-    parts = [f"<h1>{escape(verdict)}</h1>"] if verdict else []
+        for part in result.describe():  # where several results offer a part, the first is shown
+            titled.setdefault(part.title, part)
+    parts = titled.values()
+    html = [f"<h1>{escape(verdict)}</h1>"] if verdict else []
     sentences = (str(result).partition("\n")[0].removeprefix(verdict or "") for result in results)
-    parts += [f"<p>{escape(sentence)}</p>" for sentence in sentences]
-    parts.append(_charts(results, recall))
-    parts += [_diagnosis(result) for result in results if isinstance(result, Diagnosis)]
-    if recall is not None and recall.worst:
-        name = "Query" if recall.method == "queries" else "Point"
-        rows = [(row.id, f"{row.recall:.2f}", _some(row.missing)) for row in recall.worst]
-        parts.append("<h2>Worst rows</h2>" + _table([name, "Recall", "Missing neighbours"], rows))
-    return f'<style>{STYLE}</style><div class="graphprop">{"".join(parts)}</div>'
+    html += [f"<p>{escape(sentence)}</p>" for sentence in sentences]
+    html += [_card(part) for part in parts if isinstance(part, Card)]
+    charts = [curve_chart(part) for part in parts if isinstance(part, Curve)]
+    charts += [bar_chart(part) for part in parts if isinstance(part, Bars)]
+    html += [f'<div class="charts">{"".join(charts)}</div>'] if charts else []
+    html += [_table(part) for part in parts if isinstance(part, Table)]
+    return f'<style>{STYLE}</style><div class="graphprop">{"".join(html)}</div>'
 
 
-def write_page(path: str | os.PathLike[str], *results: Result, verdict: str | None = None) -> None:
+def write_page(
+    path: str | os.PathLike[str], *results: Describable, verdict: str | None = None
+) -> None:
     """Write results as one self-contained HTML page, atomically.
 
     Parameters
@@ -126,7 +81,7 @@ def write_page(path: str | os.PathLike[str], *results: Result, verdict: str | No
         The headline. By default that of a `Diagnosis` among the results.
     """
     if verdict is None:
-        verdict = next((one.verdict() for one in results if isinstance(one, Diagnosis)), None)
+        verdict = next(filter(None, (result.headline() for result in results)), None)
     page = (
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>graphprop report</title>'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
