@@ -42,7 +42,11 @@ DEFINE_SUM(double, vd)
             T q = query[i], x = (T)gp_at(row, i, type);                       \
             ADD_TERM(sum, norm, q, x, (T)fabs)                                \
         }                                                                     \
-        if (metric == GP_COSINE) return norm == 0 ? 1 : isinf(norm) ? NAN : 1 - sum / sqrt(norm); \
+        if (metric == GP_COSINE) {                                            \
+            if (norm >= (sizeof(T) == 4 ? 0x1p-90 : 0x1p-900) && norm < INFINITY) return 1 - sum / sqrt(norm); \
+            if (gp_is_zero(row, dim * GP_SIZE_OF(type))) return 1;            \
+            return gp_rescaled_cosine(query, sizeof(T) == 4 ? GP_F32 : GP_F64, row, dim, type); \
+        }                                                                     \
         return metric == GP_INNER_PRODUCT ? -sum : sum;                       \
     }
 DEFINE_DISTANCE(float, vf)

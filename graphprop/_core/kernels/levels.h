@@ -36,6 +36,20 @@ static inline __attribute__((always_inline)) double gp_at(const void *row, size_
     return (half & 0x7c00) == 0x7c00 ? NAN : single.value * 0x1p112f; /* the exponents' biases differ by 112 */
 }
 
+/* The cosine distance to a row whose squares leave the range of the kernels' sums. */
+static __attribute__((noinline)) double gp_rescaled_cosine(const void *query, int query_type, const void *row, size_t dim, int type) {
+    double squares = 0, product = 0;
+    for (size_t i = 0; i < dim; i++) squares += gp_at(row, i, type) * gp_at(row, i, type);
+    const double gain = gp_rescaling(squares);
+    squares = 0;
+    for (size_t i = 0; i < dim; i++) {
+        const double x = gp_at(row, i, type) * gain;
+        squares += x * x, product += x * gp_at(query, i, query_type);
+    }
+    return squares == 0 ? 1 : 1 - product / sqrt(squares);
+}
+static inline int gp_is_zero(const char *row, size_t bytes) { return !row[0] && !memcmp(row, row + 1, bytes - 1); }
+
 /* The tables, slowest first. */
 #ifdef __aarch64__
 #include "neon.h"

@@ -1,3 +1,4 @@
+from libc.math cimport sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
@@ -47,11 +48,26 @@ cdef extern from "kernels/table.h" nogil:
         void code_distances(const int8_t* query, const int8_t* codes, size_t width,
                             const int32_t* slots, size_t count, uint32_t* out) nogil
 
+    double gp_rescaling(double squares)
     void prefetch "__builtin_prefetch"(const void*)
     int lowest_bit "__builtin_ctzll"(unsigned long long)
 
 
 cdef const gp_kernels* kernels() noexcept nogil
+
+
+cdef inline double unit_gain(const void* row, int type_code, const double* zeros,
+                             Py_ssize_t dim) noexcept nogil:
+    """Return the factor that gives a row of any size unit length; for a row of zeros, 0."""
+    cdef double squares = kernels().exact[GP_EUCLIDEAN][type_code](zeros, row, dim)
+    cdef double gain = gp_rescaling(squares) if type_code == GP_F64 else 1, value
+    cdef Py_ssize_t i
+    if gain != 1:
+        squares = 0
+        for i in range(dim):
+            value = (<const double*>row)[i] * gain
+            squares += value * value
+    return gain / sqrt(squares) if squares != 0 else 0
 
 
 cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nogil:

@@ -14,6 +14,9 @@ enum {
     GP_MOST_CODED_DIM = 65536,  /* keeps a dot product of bytes within 32 bits */
 };
 
+/* Given a row's sum of squares, the power of two that would bring that sum well within float64. */
+static inline double gp_rescaling(double squares) { return squares < 0x1p-900 ? 0x1p600 : isinf(squares) ? 0x1p-600 : 1; }
+
 /* A row is about step * code; error is the length of what rounding changed. */
 typedef struct { float step, squared_norm, error; } gp_rounding;
 

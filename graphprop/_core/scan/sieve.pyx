@@ -15,7 +15,7 @@ from libc.string cimport memcpy, memset
 
 from ..kernels.simd cimport (
     GP_COSINE, GP_EUCLIDEAN, GP_F32, GP_F64, GP_INNER_PRODUCT, GP_MANHATTAN, GP_MOST_CODED_DIM,
-    GP_PANEL, GP_TILE, gp_rounding, kernels, lowest_bit, prefetch_bytes, round_up,
+    GP_PANEL, GP_TILE, gp_rounding, kernels, lowest_bit, prefetch_bytes, round_up, unit_gain,
 )
 from ..points.space cimport Queries, address, allocate
 
@@ -84,7 +84,7 @@ cdef class PreparedPoints(Prepared):
         """Prepare up to `capacity` points, in place of those that were here."""
         cdef Py_ssize_t stored_type = self.frame.space.type_code, dim = self.frame.space.dim
         cdef Py_ssize_t i, prefetched = min(self.frame.space.row_bytes, 512)  # the rest follows
-        cdef double gain = self.frame.scale, squared_norm
+        cdef double gain = self.frame.scale
         cdef const void* source
         cdef Sketch* sketch
         self.size = count
@@ -93,9 +93,7 @@ cdef class PreparedPoints(Prepared):
             if i + 2 < count:
                 prefetch_bytes(self.frame.space.row(slots[i + 2]), prefetched)
             if self.frame.space.metric_code == GP_COSINE:
-                squared_norm = self.frame.kernels.exact[GP_EUCLIDEAN][stored_type](
-                    &self.frame.origin[0], source, dim)
-                gain = self.frame.scale / sqrt(squared_norm) if squared_norm > 0 else 0
+                gain = self.frame.scale * unit_gain(source, stored_type, &self.frame.origin[0], dim)
             if not describe(self, self.frame, i, self.frame.kernels.shift[stored_type](
                 source, gain, self.frame.centre_data, dim, self.vectors + i * self.frame.stride
             )):
