@@ -7,7 +7,7 @@ from graphprop.errors import InputError, PointError
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport isfinite, sqrt
 
-from ..kernels.simd cimport GP_COSINE, GP_F64, GP_INNER_PRODUCT, gp_rows, kernels
+from ..kernels.simd cimport GP_COSINE, GP_F64, GP_INNER_PRODUCT, gp_rescaling, gp_rows, kernels
 
 # Both in the order of the enums in kernels/table.h.
 METRICS = ("euclidean", "cosine", "inner_product", "manhattan")
@@ -199,10 +199,14 @@ cdef class DenseSpace(Space):
         return sample[np.isfinite(sample)].max(initial=0)
 
     cdef int prepare(self, double* vector, Py_ssize_t row) except -1 nogil:
-        cdef double norm
+        cdef double norm, gain
         cdef Py_ssize_t i
         Space.prepare(self, vector, row)
         if self.metric_code == GP_COSINE:
+            gain = gp_rescaling(
+                -kernels().exact[GP_INNER_PRODUCT][GP_F64](vector, vector, self.dim))
+            for i in range(self.dim if gain != 1 else 0):
+                vector[i] *= gain
             norm = sqrt(-kernels().exact[GP_INNER_PRODUCT][GP_F64](vector, vector, self.dim))
             for i in range(self.dim if norm > 0 else 0):
                 vector[i] /= norm
