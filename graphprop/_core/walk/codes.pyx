@@ -4,11 +4,11 @@ import numpy as np
 
 from graphprop.errors import InputError
 
-from libc.math cimport NAN, sqrt, sqrtf
+from libc.math cimport NAN, sqrtf
 from libc.stdint cimport int16_t, int64_t, uint32_t, uint64_t
 
 from ..kernels.simd cimport (
-    GP_EUCLIDEAN, GP_F32, GP_F64, GP_INNER_PRODUCT, GP_PANEL, kernels, prefetch_bytes, round_up,
+    GP_F32, GP_F64, GP_INNER_PRODUCT, GP_PANEL, kernels, prefetch_bytes, round_up, unit_gain,
 )
 from ..points.space cimport address
 from ..threads cimport Task, run_all
@@ -70,7 +70,7 @@ cdef class Coder:
         cdef float* projected = scratch + 2 * ENCODE_ROWS * self.stride
         cdef float units[ENCODE_ROWS]
         cdef float* row
-        cdef double gain = self.gain, squared_norm
+        cdef double gain = self.gain
         cdef float residual, unit
         cdef Py_ssize_t i, j
         if rows.type_code == GP_F64:
@@ -79,9 +79,8 @@ cdef class Coder:
             if first + i + 1 < rows.size:
                 prefetch_bytes(rows.row(first + i + 1), min(rows.row_bytes, 1024))
             if self.normalize:
-                squared_norm = kernels().exact[GP_EUCLIDEAN][rows.type_code](
-                    &self.origin[0], rows.row(first + i), self.dim)
-                gain = self.gain / sqrt(squared_norm) if squared_norm != 0 else 0
+                gain = self.gain * unit_gain(rows.row(first + i), rows.type_code, &self.origin[0],
+                                             self.dim)
             extras[i].offset = kernels().shift[rows.type_code](
                 rows.row(first + i), gain, centre, self.dim, scratch + i * self.stride)
             if self.panels and extras[i].offset < 1e30:
