@@ -1,4 +1,5 @@
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -128,6 +129,20 @@ def test_routes_agree_with_ties_radii_and_targets(seed, dim, levels, scale, k, m
 
     ids, _ = on_every_route(search)
     assert np.isin(ids, [-1, *targets]).all()
+
+
+@pytest.mark.parametrize("dim", [3, 40])
+@pytest.mark.parametrize("powers", [[-1070], [-565], [-530], [520], [1019], range(-1070, 1020)])
+def test_cosine_ignores_the_length_of_any_float64_row(powers, dim, simd_level):
+    rng = np.random.default_rng(0)
+    points = rng.integers(-15, 16, (1200, dim)) * (rng.random((1200, 1)) > 0.02)
+    scaled = np.ldexp(points.astype(float), rng.choice(powers, (1200, 1)))
+    table = distances(points[:70], points, "cosine")
+    for stored, queries in [(scaled, scaled), (scaled, points), (points, scaled)]:
+        search = partial(gp.exact_neighbors, stored, queries[:70], 5, metric="cosine")
+        ids, found = on_every_route(search)
+        np.testing.assert_allclose(found, np.sort(table)[:, :5], rtol=0, atol=1e-14)
+        np.testing.assert_allclose(found, np.take_along_axis(table, ids, 1), rtol=0, atol=1e-14)
 
 
 @pytest.mark.parametrize(("dim", "wanted"), [(2, True), (40, False)])

@@ -30,6 +30,7 @@ cdef enum:
 MAX_TREE_DIM = MOST_DIMENSIONS
 # Bounds are rounded on the way down, and squares may underflow.
 cdef double RELATIVE_SLACK = 1e-9, ABSOLUTE_SLACK = 1e-300
+cdef double COSINE_SLACK = 1e-11  # 1 - cos is rounded as 1 is, however small it may be
 
 
 cdef struct Node:
@@ -45,7 +46,6 @@ cdef class Tree:
     cdef DenseSpace leaves
     cdef Py_ssize_t dim, leaf_rows, n_nodes
     cdef int metric
-    cdef double excess
     cdef object node_buffer, row_buffer
     cdef Node* nodes
     cdef int64_t* slots
@@ -61,7 +61,6 @@ cdef class Tree:
         rows = self.row_buffer[:len(slots) * self.dim].reshape(len(slots), self.dim)
         if self.metric == GP_COSINE:
             rows[:] = space.as_queries(self.order).vectors
-            self.excess = max(np.einsum("ij,ij->i", rows, rows).max() - 1, 0)
         else:
             rows[:] = space.vectors(self.order)
         strays = np.empty(len(slots) + 2, np.int64)
@@ -206,18 +205,13 @@ cdef class Descent(Task):
     cdef double* distances
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
-        cdef Py_ssize_t first = item * QUERIES_AN_ITEM, k = self.k, query, axis
+        cdef Py_ssize_t first = item * QUERIES_AN_ITEM, k = self.k, query
         cdef Search search
         search.heap, search.measured = self.heaps + thread * (k + 8), 0
         memset(search.gaps, 0, self.tree.dim * sizeof(double))
         for query in range(first, min(first + QUERIES_AN_ITEM, self.queries.size)):
             search.query, search.vector = query, self.queries.vector(query)
-            search.slack = ABSOLUTE_SLACK
-            if self.tree.metric == GP_COSINE:  # vectors too short to square miss unit length
-                search.slack = -1
-                for axis in range(self.tree.dim):
-                    search.slack += search.vector[axis] * search.vector[axis]
-                search.slack = max(search.slack, 0.0) + self.tree.excess + 1e-11
+            search.slack = COSINE_SLACK if self.tree.metric == GP_COSINE else ABSOLUTE_SLACK
             fill_heap(search.heap, k, self.radii[query] if self.radii else INFINITY)
             self.set_reach(&search)
             self.descend(&search, 0, 0)
