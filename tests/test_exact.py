@@ -1,4 +1,3 @@
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -10,7 +9,8 @@ from hypothesis.extra.numpy import arrays
 import graphprop as gp
 from graphprop._core.kernels import simd
 from graphprop._core.points.space import DenseSpace
-from graphprop.exact import Scanner, frame, scanner, trees
+from graphprop.exact import Scanner, frame, trees
+from graphprop.planning.scan import forcing_route, plan_scan, tries_tree
 from reference import METRICS, awkward_points, distances, knn, normal
 
 AWKWARD = awkward_points()
@@ -19,20 +19,11 @@ AWKWARD = awkward_points()
 ROUTES = ("plain", "sieve", "tree")
 
 
-@contextmanager
-def taking(route):
-    """Overrule the planning, which would send data as small as a test's down one route."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scanner, "FEWEST_SIEVED_TERMS", np.inf if route == "plain" else 0)
-        patch.setattr(trees, "scan_nanoseconds", lambda *_: np.inf if route == "tree" else 0)
-        yield
-
-
 def on_every_route(search):
     """Return the result, which no route may change by a bit."""
     results = []
     for route in ROUTES:
-        with taking(route):
+        with forcing_route(route):
             results.append(search())
     for ids, found in results[1:]:
         assert np.array_equal(ids, results[0][0])
@@ -122,12 +113,7 @@ def test_routes_agree_with_ties_radii_and_targets(seed, dim, levels, scale, k, m
     targets, probes = np.flatnonzero(rng.random(1200) < 0.8), space.as_queries(np.arange(70))
     radii = Scanner(space, None, 1).nearest(probes, 9)[1][:, -1] if bounded else None
 
-    def search():
-        planner = Scanner(space, targets, 2)
-        list(planner.batches(len(probes), k))
-        return planner.nearest(probes, k, radii)
-
-    ids, _ = on_every_route(search)
+    ids, _ = on_every_route(lambda: Scanner(space, targets, 2).nearest(probes, k, radii))
     assert np.isin(ids, [-1, *targets]).all()
 
 
@@ -143,6 +129,18 @@ def test_cosine_ignores_the_length_of_any_float64_row(powers, dim, simd_level):
         ids, found = on_every_route(search)
         np.testing.assert_allclose(found, np.sort(table)[:, :5], rtol=0, atol=1e-14)
         np.testing.assert_allclose(found, np.take_along_axis(table, ids, 1), rtol=0, atol=1e-14)
+
+
+def test_the_plan_follows_from_sizes_and_can_be_overruled():
+    flat, wide = (DenseSpace(normal(0, 9, dim), "euclidean") for dim in (2, 128))
+    sizes = [(1, 10**6), (50, 100), (50, 10**6), (1000, 10**6)]
+    assert [plan_scan(wide, *one) for one in sizes] == ["plain", "plain", "sieve", "projection"]
+    assert [tries_tree(flat, *one) for one in sizes] == [False, False, False, True]
+    with forcing_route("projection"):
+        assert [plan_scan(space, 1, 10**6) for space in (flat, wide)] == ["sieve", "projection"]
+    with forcing_route("tree"):
+        assert [tries_tree(space, 1, 9) for space in (flat, wide)] == [True, False]
+    assert plan_scan(wide, 1, 10**6) == "plain"
 
 
 @pytest.mark.parametrize(("dim", "wanted"), [(2, True), (40, False)])
@@ -196,7 +194,10 @@ def test_a_non_finite_point_is_named(bad, metric, dtype, simd_level):
     points = normal(0, 2000, 11).astype(dtype)
     points[1234, 3] = bad
     for count, route in [(1, "plain"), (20, "sieve"), (20, "tree")]:
-        with taking(route), pytest.raises(ValueError, match="point 1234 holds NaN or infinity"):
+        with (
+            forcing_route(route),
+            pytest.raises(ValueError, match="point 1234 holds NaN or infinity"),
+        ):
             gp.exact_neighbors(points, points[:count], 3, metric=metric)
 
 

@@ -71,6 +71,8 @@ class QuerySource:
         self.set_aside = 0
         #: How many neighbours a scan for ground truth finds.
         self.scan_width = self.k
+        #: How many queries have been drawn, all of which share the cost of a tree.
+        self.n_drawn = 0
         #: Where rows are read; None if they are searched for.
         self.oracle = graph.oracle if queries is None else None
         self.scanner = Scanner(self.space, graph.eligible_slots, self.n_threads)
@@ -137,7 +139,7 @@ class QuerySource:
         """Scan for one batch's true neighbours."""
         self.meter.points += len(self.graph)
         self.meter.distances += len(self.graph) * len(queries)
-        return self.scanner.nearest(queries, k or self.k, radii)
+        return self.scanner.nearest(queries, k or self.k, radii, total=self.n_drawn)
 
     def ground_truth(self, sample: Slots) -> GroundTruth:
         return self.nearest(self.prepare(sample))

@@ -21,6 +21,7 @@ def measure_until(
     parts: list[Scored] = []
 
     def measure(fresh: Slots) -> tuple[Floats, Estimate]:
+        reader.n_drawn += len(fresh)
         new = [reader.score(fresh[batch]) for batch in reader.batches(len(fresh))]
         parts[:] = [scored := Scored.join(parts + new)]
         return scored.recalls, reader.estimate(scored, rule)
@@ -35,6 +36,7 @@ class Truth:
 
     def __init__(self, reader: QuerySource, sample: Slots) -> None:
         self.reader, self._sample, self._order = reader, sample, np.argsort(sample)
+        reader.n_drawn += len(sample)
         parts = [reader.ground_truth(sample[batch]) for batch in reader.batches(len(sample))]
         self._arrays = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 

@@ -14,6 +14,7 @@ from ..exact import Scanner, trees
 from ..exact.neighbors import search_all, smallest
 from ..graph.nsw import nsw_links
 from ..planning.costs import scan_nanoseconds
+from ..planning.scan import may_have_tree
 from .layered import LayeredModel
 from .model import Links, Model, Request, SpaceMaker, State
 
@@ -34,7 +35,7 @@ class ExhaustiveModel(Model):
         """Return the tree, if one beats the scan, and the nanoseconds that a query takes."""
         if self._plan is None:
             self._plan = None, scan_nanoseconds(self.space, self.space.size)
-            if trees.may_have_tree(self.space, TREE_DIMENSIONS):
+            if may_have_tree(self.space, TREE_DIMENSIONS):
                 self._plan = trees.tried_tree(self.space, None, None, k)
         return self._plan
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from .._core.points.space import Space
 from ..adapter import Layers
-from ..exact.trees import may_have_tree
 from ..planning.costs import scan_nanoseconds
+from ..planning.scan import may_have_tree
 from .builder import Builder
 from .compile import compile_adaptive
 from .exhaustive import TREE_DIMENSIONS

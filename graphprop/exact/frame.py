@@ -5,21 +5,16 @@ Nothing here can change a result: the bounds hold in any frame, under any orthon
 
 import numpy as np
 
-from .._core.points.space import DenseSpace, Queries
+from .._core.points.space import Queries
 from .._core.scan.projection import multiply, orthonormal, to_panels
 from .._core.typing import Array, Floats, Slots
+from ..planning.scan import plan_projection
 
 CENTRE_ROWS = 64
 BASIS_ROWS = 768
 TRIAL_ROWS = 512
 TRIAL_QUERIES = 96
 COMPONENT_CHOICES = (16, 32, 48, 64, 96, 128)
-
-# Throughput in terms a cycle. Only the ratios matter, and they vary little between processors.
-CODE_RATE = 50
-PRODUCT_RATE = 14
-REFINE_RATE = 5
-CYCLES_A_PAIR = 1
 
 
 def spread(count: int, total: int) -> Slots:
@@ -63,17 +58,6 @@ def in_frame(vectors: Array, centre: Floats, scale: float) -> Array:
     return vectors.clip(-1e3, 1e3, out=vectors).astype(np.float32, copy=False)
 
 
-def basis_may_pay(space: DenseSpace, n_queries: int, n_targets: int) -> bool:
-    """Tell whether the scan is long enough to risk the search for a basis."""
-    return (
-        space.metric in ("euclidean", "cosine")
-        and 96 <= space.dim <= 8192
-        and n_targets >= 4 * (BASIS_ROWS + TRIAL_ROWS)
-        and n_queries >= 256
-        and n_queries * n_targets >= 16_000_000
-    )
-
-
 def choose_basis(
     sample: Array, queries: Queries, radii: Floats, frame: tuple[Floats, float], n_threads: int
 ) -> Array | None:
@@ -101,18 +85,13 @@ def choose_basis(
         reach = 1.08 * np.minimum((radii[picked] * frame[1]) ** 2, nearby)[:, None]  # codes blur
 
     rows, asked = multiply(rows, axes, n_threads), multiply(asked, axes, n_threads)
-    costs = {0: dim / CODE_RATE + CYCLES_A_PAIR}
+    surviving = {}
     for count in (count for count in COMPONENT_CHOICES if count <= most):
         row_part, query_part = (
             np.column_stack([part, np.sqrt((norms - (part * part).sum(axis=1)).clip(min=0))])
             for part, norms in ((rows[:, :count], row_norms), (asked[:, :count], query_norms))
         )
-        surviving = np.mean(lengths - 2 * multiply(query_part, row_part.T, n_threads) < reach)
-        costs[count] = (
-            dim * count / PRODUCT_RATE / len(queries)
-            + (count + 8) / CODE_RATE
-            + CYCLES_A_PAIR
-            + float(surviving) * (dim / REFINE_RATE + 30)
-        )
-    count = min(costs, key=costs.__getitem__)
+        bounds = lengths - 2 * multiply(query_part, row_part.T, n_threads)
+        surviving[count] = float(np.mean(bounds < reach))
+    count = plan_projection(dim, len(queries), surviving)
     return to_panels(mixed(axes[:, :count], n_threads)) if count else None

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..formats import read_vectors, recorded_metric
 from ..graph.points import as_queries, hold_points
 from ..graph.spaces import check_metric, make_space
-from .scanner import Scanner
+from .scanner import FEWEST_IN_A_BATCH, Scanner
 
 
 def exact_neighbors(
@@ -56,17 +56,18 @@ def exact_neighbors(
 def search_all(scanner: Scanner, queries: Array | None, k: int) -> tuple[Slots, Floats]:
     """Scan for any number of checked queries; None stands for the stored points."""
     space = scanner.space
-    if queries is not None and scanner.is_brief(len(queries)):
+    if queries is not None and len(queries) <= FEWEST_IN_A_BATCH:
         return scanner.nearest(space.query_probes(queries), k)
     order = scanner.plan_for_all(k)[0] if queries is None else np.arange(len(queries))
     ids, distances = np.empty((len(order), k), np.int64), np.empty((len(order), k))
     for batch in scanner.batches(len(order), k):
-        if queries is None:
-            ids[order[batch]], distances[order[batch]] = scanner.nearest(
-                space.as_queries(order[batch]), k
-            )
-        else:
-            ids[batch], distances[batch] = scanner.nearest(space.query_probes(queries[batch]), k)
+        rows = order[batch] if queries is None else batch
+        asked = (
+            space.as_queries(order[batch])
+            if queries is None
+            else space.query_probes(queries[batch])
+        )
+        ids[rows], distances[rows] = scanner.nearest(asked, k, total=len(order))
     return ids, distances
 
 

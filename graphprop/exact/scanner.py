@@ -14,13 +14,12 @@ from .._utils.progress import report
 from ..graph.chunked_space import ChunkedSpace, Nearest, merge_nearest, nothing_found
 from ..graph.spaces import MappedSpace
 from ..planning.costs import scan_nanoseconds
+from ..planning.scan import plan_scan, tries_tree
 from . import frame, trees
 
 BATCH_BYTES = 64 * 2**20
 LONG_ROW = 2048
-MAX_BATCH_QUERIES = 8192
-FEWEST_SIEVED_QUERIES = 4  # fewer do not repay the rounding of every row
-FEWEST_SIEVED_TERMS = 1_500_000  # nor do fewer repay the planning
+FEWEST_IN_A_BATCH, MOST_IN_A_BATCH = 16, 8192
 CHUNK_ROWS = 2**16
 FIRST_CHUNK_ROWS = 2**11
 READ_AHEAD_BYTES = 16 * 2**20
@@ -32,53 +31,47 @@ class Scanner:
     def __init__(self, space: Space, targets: Slots | None, n_threads: int) -> None:
         self.space, self.targets, self.n_threads = space, targets, n_threads
         self.size = space.size if targets is None else len(targets)
-        self._in_memory = space.dense is not None and not space.on_disk
         self._basis: Array | None = None
         self._tree: Tree | None = None
         self._basis_sought = self._tree_sought = False
-        self._queries_foreseen, self._tree_cost = 0, 0.0
+        self._tree_cost = 0.0
 
     def batches(self, count: int, k: int) -> Iterator[slice]:
         """Split `count` queries into batches that `nearest` can take within its memory."""
         space = self.space
-        self._queries_foreseen += count
         bytes_a_query = 24 * space.values_per_row + 16 * k * (self.n_threads + 8)
         if space.dim > LONG_ROW and space.dense:
             bytes_a_query *= 2  # such queries are reread so often that they must stay in the cache
-        limit = min(max(BATCH_BYTES // bytes_a_query, 16), MAX_BATCH_QUERIES)
+        limit = min(max(BATCH_BYTES // bytes_a_query, FEWEST_IN_A_BATCH), MOST_IN_A_BATCH)
         n_batches = -(-count // limit)
         for batch in range(n_batches):
             yield slice(batch * count // n_batches, (batch + 1) * count // n_batches)
 
     def nearest(
-        self, queries: Queries, k: int, radii: Floats | None = None
+        self, queries: Queries, k: int, radii: Floats | None = None, *, total: int = 0
     ) -> tuple[Slots, Floats]:
-        """Return each query's k nearest targets, strictly within its radius and not itself."""
-        if self.is_brief(len(queries)):
-            scan = Scan(self.space, self.targets, queries, k, radii, None, self.n_threads)
+        """Return each query's k nearest targets, strictly within its radius and not itself.
+
+        `total` is the number of queries in all batches, which may repay building a tree.
+        """
+        if (tree := self._tree_for(queries, k, max(total, len(queries)))) is not None:
+            return tree.nearest(queries, k, radii, self.n_threads)[:2]
+        if self.size <= CHUNK_ROWS and self.space.dense and not self.space.on_disk:
+            scan = self._start(queries, k, radii)  # one step, with no progress to report
             scan.feed(0, self.size)
             return scan.nearest()
-        if (tree := self._tree_for(queries, k)) is not None:
-            return tree.nearest(queries, k, radii, self.n_threads)[:2]
         return next(self._scan(queries, k, radii, [self.size]))
-
-    def is_brief(self, n_queries: int) -> bool:
-        """Tell whether measuring every pair takes less time than any planning would."""
-        terms = n_queries * self.size * (self.space.dim + 24)
-        return terms < FEWEST_SIEVED_TERMS and self._in_memory
 
     def plan_for_all(self, k: int) -> tuple[Slots, float]:
         """Return the targets in the best order to query them all, and the nanoseconds for each."""
-        self._queries_foreseen += self.size
-        if (tree := self._tree_for(None, k)) is not None:
+        if (tree := self._tree_for(None, k, self.size)) is not None:
             return tree.order, self._tree_cost
         return self._slots(np.arange(self.size)), scan_nanoseconds(self.space, self.size)
 
-    def _tree_for(self, queries: Queries | None, k: int) -> Tree | None:
-        if self._in_memory and not self._tree_sought:
-            self._tree_sought = trees.tree_may_pay(self.space, self._queries_foreseen, self.size)
-            if self._tree_sought:
-                self._tree, self._tree_cost = trees.tried_tree(self.space, self.targets, queries, k)
+    def _tree_for(self, queries: Queries | None, k: int, total: int) -> Tree | None:
+        if not self._tree_sought and tries_tree(self.space, total, self.size):
+            self._tree_sought = True
+            self._tree, self._tree_cost = trees.tried_tree(self.space, self.targets, queries, k)
         return self._tree
 
     def nearest_so_far(
@@ -149,11 +142,11 @@ class Scanner:
         return frame.centre_and_scale(self._sample(frame.CENTRE_ROWS).astype(np.float64))
 
     def _start(self, queries: Queries, k: int, radii: Floats | None) -> Scan:
-        space = self.space.dense
-        if space is None or len(queries) < FEWEST_SIEVED_QUERIES:
+        space, route = self.space.dense, plan_scan(self.space, len(queries), self.size)
+        if space is None or route == "plain":
             return Scan(self.space, self.targets, queries, k, radii, None, self.n_threads)
         basis = None
-        if frame.basis_may_pay(space, len(queries), self.size):
+        if route == "projection":
             if not self._basis_sought:
                 self._basis_sought = True
                 reach = np.full(len(queries), np.inf) if radii is None else radii
