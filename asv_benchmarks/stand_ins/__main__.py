@@ -66,7 +66,8 @@ def fit(indexes: str) -> None:
 def _correction(more: Any, slack: Any, misses: Any, error: Any) -> dict[str, float]:
     """`more` is what new queries got more than the stand-ins, with a standard `error`."""
     wide = slack >= LEAST_SLACK
-    usual = slack @ more / (slack @ slack)
+    # The least absolute error: a few cells with a huge slack would decide a squared one.
+    usual = min(more[wide] / slack[wide], key=lambda one: np.abs(more - one * slack).sum())
     # What one standard error explains is left to the interval for sampling.
     beyond = more - np.clip(more - usual * slack, -error, error)
     least, most = np.quantile(beyond[wide] / slack[wide], [MISSES_A_SIDE, 1 - MISSES_A_SIDE])

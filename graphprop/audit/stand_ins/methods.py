@@ -62,7 +62,7 @@ class Method:
         """Return what each query gets when it and its `twins` are absent, and what bridges gain."""
         raise NotImplementedError
 
-    def slack(self, recall: float, bridged: float, distinct: float) -> float:
+    def slack(self, recall: float, bridged: float, distinct: float, k: int) -> float:
         """`bridged` is the mean gain from bridges, and `distinct` the number of groups of twins."""
         raise NotImplementedError
 
@@ -82,7 +82,7 @@ class Replay(Method):
     """
 
     name = "replay"
-    correction = Correction(least=-0.11, usual=0.2, most=0.94, of_misses=0.04)
+    correction = Correction(least=-0.12, usual=0.16, most=0.94, of_misses=0.04)
 
     def __init__(self, graph: Graph) -> None:
         layers, space = graph.layers, graph.stored_space and graph.stored_space.dense
@@ -121,7 +121,7 @@ class Replay(Method):
             gains[flawed] = recalls(bridged, flawed) - unbridged[flawed]
         return rows, gains
 
-    def slack(self, recall: float, bridged: float, distinct: float) -> float:
+    def slack(self, recall: float, bridged: float, distinct: float, k: int) -> float:
         return max(bridged, 0)
 
     def _rows(
@@ -152,11 +152,12 @@ class LeaveOut(Method):
     """Searches an index without links, and drops the hidden points from what it returns.
 
     Training drew each point into one list with its neighbours, and no search can undo that. The
-    odds of a hit are inflated by about 1 / sqrt(points a centroid), which gives the slack.
+    odds of a hit are inflated by about 1 / sqrt(points a centroid), and less for farther
+    neighbours, which gives the slack. The power of k is that of the narrowest range in the fit.
     """
 
     name = "leave-one-out"
-    correction = Correction(least=-2.0, usual=-1.0, most=0.5, of_misses=0.05)
+    correction = Correction(least=-1.58, usual=-0.41, most=0.14, of_misses=0.01)
 
     def __init__(self, graph: Graph) -> None:
         n_lists = graph.searcher.n_lists if graph.searcher else 0
@@ -185,5 +186,5 @@ class LeaveOut(Method):
             visible[rows, : kept.shape[1]] = kept
         return reader.rank_found(queries, visible), np.zeros(len(queries))
 
-    def slack(self, recall: float, bridged: float, distinct: float) -> float:
-        return recall * (1 - recall) * math.sqrt(self.centroids / distinct)
+    def slack(self, recall: float, bridged: float, distinct: float, k: int) -> float:
+        return recall * (1 - recall) * math.sqrt(self.centroids / distinct / math.sqrt(k))

@@ -103,7 +103,7 @@ class StandIns(QuerySource):
         def side(recalls: Floats, gains: Floats, weights: Floats) -> Side:
             mean, gain = (float(np.average(one, weights=weights)) for one in (recalls, gains))
             spread = float(np.sqrt(np.mean(weights**2)) / weights.mean())
-            return Side(recalls, mean, spread, self.method.slack(mean, gain, distinct))
+            return Side(recalls, mean, spread, self.method.slack(mean, gain, distinct, self.k))
 
         among = side(with_twins, gains_with_twins, np.ones(len(weights)))
         if not weights.any():  # no group could be hidden, so nothing is known
