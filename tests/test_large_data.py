@@ -1,6 +1,7 @@
 """Points that stay on disk give the answers of points in memory."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +12,9 @@ from hypothesis import strategies as st
 import graphprop as gp
 from graphprop._core.scan.ranking import nearest_candidates
 from graphprop.adapter import Oracle
+from graphprop.audit.interval import StoppingRule
 from graphprop.exact import Scanner
-from graphprop.graph import chunks, points
+from graphprop.graph import points, stores
 from graphprop.graph.chunked_space import ChunkedSpace
 from graphprop.graph.spaces import MappedSpace, make_space
 from reference import METRICS, damaged, distances, hnswlib_index, normal, row_recalls
@@ -24,7 +26,7 @@ ROWS = damaged(POINTS, 5, 0.02)
 @pytest.fixture
 def everything_is_large(monkeypatch):
     monkeypatch.setattr(points, "LARGE_BYTES", 0)
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 2**15)
+    monkeypatch.setattr(stores, "CHUNK_BYTES", 2**15)
 
 
 def audit(graph):
@@ -74,7 +76,7 @@ def test_any_chunking_gives_the_nearest_with_ties_by_slot(seed, cuts, metric, sh
     grid = rng.integers(-2, 3, (60, 3)).astype(np.float32)
     rows = rng.integers(60, size=50) if shuffle else None
     whole = make_space(grid, metric, rows)
-    split = make_space(chunks.Chunks(grid, np.sort([0, *cuts, 60])), metric, rows)
+    split = make_space(stores.Store(grid, np.sort([0, *cuts, 60])), metric, rows)
     targets = np.flatnonzero(rng.random(whole.size) < 0.5) if subset else None
     slots, candidates = rng.integers(whole.size, size=9), rng.integers(whole.size, size=40)
     offsets = np.sort([0, *rng.integers(41, size=8), 40])
@@ -92,11 +94,88 @@ def test_any_chunking_gives_the_nearest_with_ties_by_slot(seed, cuts, metric, sh
     )
 
 
+class CountedStore(stores.Store):
+    """Counts the rows that are asked of the array itself."""
+
+    def __init__(self, vectors, rows_a_chunk=5000):
+        self.vectors, self.shape, self.dtype, self.rows_read = vectors, vectors.shape, "f4", 0
+        super().__init__(self, np.arange(0, len(vectors) + 1, rows_a_chunk))
+
+    def __getitem__(self, rows):
+        self.rows_read += len(block := self.vectors[rows])
+        return block
+
+
+@pytest.fixture(scope="module")
+def many():
+    """Points, queries, an index that needs several rounds, and its graph."""
+    vectors = normal(0, 40_000, 6)
+    index = hnswlib_index(vectors, M=4)
+    return vectors, normal(1, 2500, 6), index, index.knn_query(vectors, 11)[0].astype(np.int32)
+
+
+def same_but_for_cost(one, other):
+    return (
+        replace(one, cost=other.cost) == other
+        and one.scores.ids.tolist() == other.scores.ids.tolist()
+    )
+
+
+def test_ground_truth_for_queries_takes_one_pass(many):
+    vectors, queries, index, _ = many
+    store, in_memory = CountedStore(vectors), gp.as_graph(index, vectors)
+    result = gp.query_recall(gp.as_graph(index, store), queries=queries, rng=0)
+    assert result.samples > 600  # more than the first round
+    assert same_but_for_cost(result, gp.query_recall(in_memory, queries=queries, rng=0))
+    assert len(vectors) <= store.rows_read < 1.05 * len(vectors)
+
+    store = CountedStore(vectors)
+    tuned, expected = (
+        gp.tune(graph, queries=queries, rng=0) for graph in (gp.as_graph(index, store), in_memory)
+    )
+    assert (tuned.settings, tuned.curve) == (expected.settings, expected.curve)
+    assert len(tuned.curve) > 2
+    assert len(vectors) <= store.rows_read < 1.05 * len(vectors)
+
+
+def test_exact_neighbors_of_more_queries_than_a_batch_take_one_pass(many):
+    store, queries = CountedStore(many[0]), normal(2, 20_000, 6)
+    found = gp.exact_neighbors(store, queries, 3)
+    np.testing.assert_array_equal(found, gp.exact_neighbors(many[0], queries, 3))
+    assert store.rows_read == len(many[0])
+
+
+@pytest.mark.parametrize(("margin", "passes"), [(0.03, 1.1), (0.01, 2.05)])
+@pytest.mark.parametrize("stored", [True, False])
+def test_graph_recall_reads_its_sample_once_and_scans_once(many, stored, margin, passes):
+    """A sample of over a sixteenth of the points is read in spans, which makes a second pass."""
+    vectors, source, store = many[0], many[3 if stored else 2], CountedStore(many[0])
+    result, expected = (
+        gp.graph_recall(gp.as_graph(source, x), margin=margin, rng=0) for x in (store, vectors)
+    )
+    assert result.samples > 6 / margin
+    assert same_but_for_cost(result, expected)
+    assert len(vectors) < store.rows_read < passes * len(vectors)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_sample_that_outgrows_the_first_scan_is_the_one_drawn_in_memory(metric):
+    grid = np.random.default_rng(0).integers(-3, 4, (2500, 5)).astype(np.float32)
+    rows = gp.exact_neighbors(grid, None, 3, metric=metric)[0]
+    rows[::2] = np.random.default_rng(1).integers(-1, 2500, (1250, 3))
+    result, expected = (
+        gp.graph_recall(gp.as_graph(rows, x, metric=metric), 3, margin=0.05, rng=0)
+        for x in (CountedStore(grid, 500), grid)
+    )
+    assert result.samples > StoppingRule(None, 0.05, None, 0.95).usually_enough()
+    assert same_but_for_cost(result, expected)
+
+
 def test_a_bad_point_in_a_chunk_is_named_by_its_id():
     broken = POINTS.copy()
     broken[1717, 0] = np.inf
     with pytest.raises(ValueError, match="point 1717 holds NaN"):
-        audit(gp.as_graph(ROWS, chunks.Chunks(broken, np.array([0, 1000, 2500]))))
+        audit(gp.as_graph(ROWS, stores.Store(broken, np.array([0, 1000, 2500]))))
 
 
 @pytest.mark.usefixtures("everything_is_large")

@@ -19,7 +19,7 @@ from scipy.stats import binom
 
 import graphprop as gp
 import promise_sources as sources
-from graphprop.audit.readers import NeedsQueriesError
+from graphprop.audit.choosing import NeedsQueriesError
 from libraries import library
 from promise_data import POOL, Judge, draw_data, pick
 from promise_sources import GRAPHS, INDEXES, draw_source

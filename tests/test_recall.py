@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import graphprop as gp
 from graphprop.audit.interval import StoppingRule, draw_more, sample_in_rounds
+from graphprop.graph import metrics
 from reference import METRICS, damaged, distances, hnswlib_index, knn, normal, row_recalls
 
 POINTS = normal(0, 3000, 5)
@@ -124,6 +125,17 @@ def test_query_recall_is_a_sample_even_of_all_queries():
     worst = result.worst[0]
     assert worst.recall == truth.min() == truth[worst.id]
     assert set(worst.missing) <= set(np.argsort(distances(queries[[worst.id]], POINTS)[0])[:10])
+
+
+def test_a_metric_is_added_by_one_entry(monkeypatch):
+    chebyshev = metrics.Distance("chebyshev", lambda a, b: np.abs(a - b).max())
+    monkeypatch.setitem(metrics.DISTANCES, "chebyshev", chebyshev)
+    points = POINTS[:120]
+    rows = knn(points, 4)
+    result = gp.graph_recall(gp.as_graph(rows, points, metric="chebyshev"), samples=120)
+    assert result.metric == "chebyshev"
+    assert result.value == pytest.approx(row_recalls(points, rows, 4, "chebyshev").mean())
+    assert result.value < 0.9
 
 
 def test_results_are_frozen_readable_and_serialisable():

@@ -15,7 +15,7 @@ from benchmarks.data import Array, cached
 from benchmarks.timing import seconds
 
 import graphprop as gp
-from graphprop.audit.rows import QuerySource
+from graphprop.audit.source import QuerySource
 from graphprop.instances import line_gadgets, query_lower_bound
 
 from .study import BUNDLED, Record, Steps, pooled, split
@@ -120,7 +120,7 @@ def claimed_rows(graph: gp.Graph, k: int, truth: tuple[Array, Array]) -> tuple[A
     """Return the k neighbours that a graph claims for each point, and their epsilon-distance."""
     reader = QuerySource(graph, k, None, 1)
     rows = reader.rows(np.arange(len(graph)))
-    return rows.slots, float(reader.misses(rows, *truth)[0].mean() / k)
+    return rows.slots, float(reader.judge.misses(rows, *truth)[0].mean() / k)
 
 
 def _searched_with(graph: gp.Graph, ef: int | None) -> gp.Graph:

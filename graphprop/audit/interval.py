@@ -52,10 +52,17 @@ class StoppingRule:
         )
 
     def first_round(self) -> int:
-        # About what a flawless graph needs.
-        flawless = math.ceil((math.log(2 / (1 - self.confidence)) + 1.4) / self.margin)
-        wanted = self.samples or flawless
+        wanted = self.samples or self._size_for(0)
         return wanted if self.threshold is None else min(wanted, FIRST_ROUND_WITH_THRESHOLD)
+
+    def usually_enough(self) -> int:
+        """Return a size that meets the rule if the values' standard deviation is at most 1/4."""
+        return self.samples or self._size_for(0.25)
+
+    def _size_for(self, deviation: float) -> int:
+        """An interval that holds at any stop needs about twice the size of a sub-Gaussian bound."""
+        risk = math.log(2 / (1 - self.confidence))
+        return math.ceil((risk + 1.4) / self.margin + 4 * risk * (deviation / self.margin) ** 2)
 
     def is_met(self, estimate: Estimate) -> bool:
         if estimate.verdict(self.threshold) is not None:
@@ -97,15 +104,30 @@ def sample_in_rounds(
     population: int | None,
     rule: StoppingRule,
     rng: np.random.Generator,
+    prepare: Callable[[Slots], None] | None = None,
 ) -> Estimate:
     """Draw numbers below `available` until the rule is met or none is left.
 
     `measure` takes each round's numbers, and returns all the values so far and their estimate.
+    `prepare` is given the numbers of many rounds ahead, which does not change what is drawn.
     """
-    drawn, size = np.empty(0, np.int64), min(rule.first_round(), available)
+    size, enough = min(rule.first_round(), available), min(rule.usually_enough(), available)
+    drawn, done, prepared = draw_more(rng, available, np.empty(0, np.int64), size), 0, 0
+    if size < enough:  # drawing ahead must not change what the caller draws next
+        rng = np.random.default_rng(rng.integers(2**63))
     while True:
-        fresh = draw_more(rng, available, drawn, size - len(drawn))
-        drawn, (values, estimate) = np.append(drawn, fresh), measure(fresh)
+        wanted = size
+        if prepare and size > prepared:  # the widest spread needs four times the usual sample
+            wanted = min(max(size, enough, 4 * prepared), available)
+        while len(drawn) < wanted:
+            count = min(2 * len(drawn), available - len(drawn))
+            drawn = np.append(drawn, draw_more(rng, available, drawn, count))
+        if prepare and size > prepared:
+            prepare(drawn[done : (prepared := wanted)])
+        values, estimate = measure(drawn[done:size])
         if size == available or rule.is_met(estimate):
             return estimate
-        size = rule.next_size(values, available, population)
+        done, size = (
+            size,
+            rule.next_size(values, enough if size < enough else available, population),
+        )

@@ -6,10 +6,10 @@ import numpy as np
 
 from .._core.typing import Seed
 from ..graph import GraphLike, as_graph
+from .choosing import source_of_new_queries
 from .interval import StoppingRule
-from .readers import query_reader
 from .result import RecallResult
-from .rows import QuerySource
+from .source import QuerySource
 from .trial import measure_until
 
 
@@ -95,4 +95,6 @@ def query_recall(
     rule = StoppingRule(samples, margin, threshold, confidence)
     graph, generator = as_graph(graph), np.random.default_rng(rng)
     with graph.naming_points():
-        return measure_until(query_reader(graph, k, queries, generator, n_jobs), rule, generator)
+        return measure_until(
+            source_of_new_queries(graph, k, queries, generator, n_jobs), rule, generator
+        )

@@ -14,7 +14,7 @@ from ..graph import GraphLike, as_graph
 from ..results import Cost, Result, conditions, percent
 from .bounds import kissing_upper_bound
 from .result import NEEDS_POINTS
-from .rows import QuerySource
+from .source import QuerySource
 from .stand_ins import stored_rows_among
 from .witness import Witness, WitnessSearch
 
@@ -128,16 +128,16 @@ def check_knn(
     if max_queries is not None:
         max_queries = as_count("max_queries", max_queries, 0)
 
-    reader = QuerySource(as_graph(graph), k, queries, n_jobs)
-    search = WitnessSearch(reader, max_queries, np.random.default_rng(rng))
+    source = QuerySource(as_graph(graph), k, queries, n_jobs)
+    search = WitnessSearch(source, max_queries, np.random.default_rng(rng))
     run = partial(_auto if method == "auto" else partial(_paper, constants=constants), search)
-    with reader.graph.naming_points():
+    with source.graph.naming_points():
         witness = run(epsilon, confidence)
         # A query that the index holds can prove it wrong, but is too easy to vouch for it.
-        if not witness and queries is not None and (copies := stored_rows_among(reader)):
+        if not witness and queries is not None and (copies := stored_rows_among(source)):
             rows, slots = copies
-            search.reader = reader.keeping(rows[slots < 0], int((slots >= 0).sum()))
-            witness = run(epsilon, confidence) if search.reader.size else None
+            search.source = source.keeping(rows[slots < 0], int((slots >= 0).sum()))
+            witness = run(epsilon, confidence) if search.source.size else None
     reason = None if witness else _why_undecided(search, epsilon, confidence)
     return KnnCheck(
         accepted=None if reason else witness is None,
@@ -147,8 +147,8 @@ def check_knn(
         epsilon=epsilon,
         confidence=None if constants else confidence,
         samples=search.checked,
-        cost=Cost.of(reader.meter),
-        **reader.conditions(),
+        cost=Cost.of(source.meter),
+        **source.conditions(),
     )
 
 
@@ -158,26 +158,26 @@ def _rows_needed(epsilon: float, confidence: float) -> float:
 
 def _why_undecided(search: WitnessSearch, epsilon: float, confidence: float) -> str | None:
     """Return why the lack of a witness shows nothing, if it does not."""
-    reader, needed = search.reader, _rows_needed(epsilon, confidence)
+    source, needed = search.source, _rows_needed(epsilon, confidence)
     if search.cut_short:
         return "max_queries ran out before any witness was found"
-    if reader.graph.compressed:
+    if source.graph.compressed:
         return f"no witness was found, but {NEEDS_POINTS}"
-    if reader.queries is not None and reader.size < needed:
-        new = " that the index does not hold" if reader.set_aside else ""
+    if source.queries is not None and source.size < needed:
+        new = " that the index does not hold" if source.set_aside else ""
         return (
             f"no witness was found, but epsilon={epsilon:g} at {percent(confidence)} confidence "
-            f"needs {np.ceil(needed):,.0f} queries{new}, and there are {reader.size:,}"
+            f"needs {np.ceil(needed):,.0f} queries{new}, and there are {source.size:,}"
         )
     return None
 
 
 def _auto(search: WitnessSearch, epsilon: float, confidence: float) -> Witness | None:
     """An epsilon-far graph has epsilon * n incomplete vertices, so a sample holds one."""
-    reader = search.reader
-    count = math.ceil(min(_rows_needed(epsilon, confidence), reader.size))
-    sample = search.rng.choice(reader.size, count, replace=False)
-    if reader.oracle is not None or math.isfinite(search.budget):
+    source = search.source
+    count = math.ceil(min(_rows_needed(epsilon, confidence), source.size))
+    sample = search.rng.choice(source.size, count, replace=False)
+    if source.oracle is not None or math.isfinite(search.budget):
         return search.run(sample, local_first=True)
     # Each row of an index costs a search, and most indexes are caught by the first few.
     start = 0
@@ -192,8 +192,8 @@ def _auto(search: WitnessSearch, epsilon: float, confidence: float) -> Witness |
 def _paper(
     search: WitnessSearch, epsilon: float, confidence: float, constants: tuple[float, float] | None
 ) -> Witness | None:
-    reader, rng = search.reader, search.rng
-    n, k = len(reader.graph), reader.k
+    source, rng = search.source, search.rng
+    n, k = len(source.graph), source.k
     if constants is not None:
         n_checked = constants[0] * 8 * k * math.sqrt(n)
         n_targets = constants[1] * k * math.sqrt(n) * math.log(10)
@@ -202,18 +202,18 @@ def _paper(
         n_checked, n_targets = 100 * k * math.sqrt(n) / epsilon, math.inf
         # The kissing number limits how many stored points share a witness in Euclidean space.
         # Nothing limits that for other metrics or for queries, so they face every point.
-        if reader.graph.metric == "euclidean" and reader.queries is None:
-            kissing = min(kissing_upper_bound(reader.space.dim), n)
+        if source.graph.metric == "euclidean" and source.queries is None:
+            kissing = min(kissing_upper_bound(source.space.dim), n)
             n_targets = math.log(10) * k * kissing * math.sqrt(n)
         runs = math.ceil(math.log1p(-confidence) / math.log(1 / 3))  # each errs a third at most
-    n_checked, n_targets = math.ceil(min(n_checked, reader.size)), math.ceil(min(n_targets, n))
-    if (n_checked, n_targets) == (reader.size, n):
+    n_checked, n_targets = math.ceil(min(n_checked, source.size)), math.ceil(min(n_targets, n))
+    if (n_checked, n_targets) == (source.size, n):
         runs = 1
     for _ in range(runs):
-        sample = rng.choice(reader.size, n_checked, replace=False)
+        sample = rng.choice(source.size, n_checked, replace=False)
         targets = None
         if n_targets < n:
-            targets = reader.graph.slots_at(np.unique(rng.integers(n, size=n_targets)))
+            targets = source.graph.slots_at(np.unique(rng.integers(n, size=n_targets)))
         witness = search.run(sample, targets, max_degree=100 * k / epsilon)
         if witness or search.cut_short:
             return witness

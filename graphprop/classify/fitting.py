@@ -13,8 +13,9 @@ from .._utils.validation import as_points, is_sparse, one_of
 from ..adapter import Layers
 from ..errors import InputError
 from ..graph import Graph
+from ..graph.metrics import check_metric
 from ..graph.rows import read_row_ids
-from ..graph.spaces import check_metric, make_space
+from ..graph.spaces import make_space
 from .builder import Builder
 from .exhaustive import PrecomputedModel
 from .fitted import Fitted, request_of

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.typing import Array
 from ..audit import KnnCheck, RecallResult, check_knn, graph_recall, query_recall
-from ..audit.readers import NeedsQueriesError
+from ..audit.choosing import NeedsQueriesError
 from ..audit.result import NEEDS_POINTS
 from ..graph import Graph
 from ..results import conditions, percent

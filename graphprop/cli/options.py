@@ -11,13 +11,12 @@ from typing import Any
 import click
 
 from .. import formats
-from .._core.points.space import METRICS
 from .._utils.validation import is_sparse, require
 from ..errors import InputError, hide_passwords
 from ..graph import Graph, as_graph
-from ..graph.cluster import SharedFileChunks
+from ..graph.cluster import SharedFileStore
+from ..graph.metrics import DISTANCES, metric_name
 from ..graph.points import is_on_disk
-from ..graph.spaces import metric_name
 from ..results import plain
 from .outputs import protect
 
@@ -77,7 +76,7 @@ def graph_argument(command: Command) -> Command:
     @key_option("--points-key", "--points")
     @click.option(
         "--metric",
-        type=click.Choice([*METRICS, "precomputed"]),
+        type=click.Choice(list(DISTANCES)),
         help="Needed if the file records none. [default for arrays: euclidean]",
     )
     @click.option("--ef", type=int, help="The search beam. [default: that of a fresh load]")
@@ -132,7 +131,7 @@ def _on_cluster(path: Path, key: str | None) -> Any:
     """Workers open a file that stays on disk for themselves; any other is sent to them, once."""
     reopen = functools.partial(formats.read_vectors, path.resolve(), key, option="--points-key")
     vectors = reopen()
-    return SharedFileChunks(reopen) if is_on_disk(vectors) else as_dask_array(vectors).persist()
+    return SharedFileStore(reopen) if is_on_disk(vectors) else as_dask_array(vectors).persist()
 
 
 def as_dask_array(vectors: Any) -> Any:

@@ -9,9 +9,11 @@ from .._core.typing import Array, Floats, Metric, Slots
 from .._utils.validation import as_count, thread_count
 from ..errors import InputError
 from ..formats import read_vectors, recorded_metric
+from ..graph.metrics import check_metric
 from ..graph.points import as_queries, hold_points
-from ..graph.spaces import check_metric, make_space
-from .scanner import FEWEST_IN_A_BATCH, Scanner
+from ..graph.spaces import make_space
+from .direct import FEWEST_IN_A_BATCH
+from .scanner import Scanner
 
 
 def exact_neighbors(

@@ -10,7 +10,7 @@ from .._core.points.space import Queries, Space
 from .._core.scan.ranking import nearest_candidates
 from .._core.typing import Array, Floats, Slots
 from ..errors import InputError
-from .chunks import Chunks, Piece
+from .stores import Piece, Store
 
 MOST_GATHERED_VALUES = 2**28
 
@@ -39,15 +39,30 @@ class ChunkedSpace(Space):
     """`make_local` puts a chunk's vectors under the metric; `rows` gives each slot's row."""
 
     def __init__(
-        self, chunks: Chunks, make_local: Callable[[Array], Space], rows: Slots | None
+        self, store: Store, make_local: Callable[[Array], Space], rows: Slots | None
     ) -> None:
-        self.chunks, self.make_local, self.rows = chunks, make_local, rows
-        super().__init__(len(chunks if rows is None else rows), chunks.shape[1])
+        self.store, self.make_local, self.rows = store, make_local, rows
+        super().__init__(len(store if rows is None else rows), store.shape[1])
         self._blank: Any = make_local(np.zeros((1, self.dim)))
+        self._held = np.empty(0, np.int64), np.empty((0, self.dim))
+
+    @property
+    def chunked(self) -> "ChunkedSpace":
+        return self
+
+    @property
+    def slow_to_read(self) -> bool:
+        return self.store.slow_to_read
+
+    def holding(self, slots: Slots) -> "ChunkedSpace":
+        """Return this space with some points read once and kept, for an audit that reuses them."""
+        other, slots = ChunkedSpace(self.store, self.make_local, self.rows), np.unique(slots)
+        other._held = slots, self.vectors(slots)
+        return other
 
     def pieces(self, slots: range | Slots) -> list[Piece]:
         """Split increasing slots by chunk, in the order of the chunks."""
-        bounds = self.chunks.bounds
+        bounds = self.store.bounds
         if isinstance(slots, range) and self.rows is None:
             edges = bounds.clip(slots.start, slots.stop)
             spans = {int(i): edges[i : i + 2].tolist() for i in np.flatnonzero(np.diff(edges))}
@@ -58,11 +73,12 @@ class ChunkedSpace(Space):
         return [Piece(home, listed[group], rows[group]) for home, group in _groups(homes)]
 
     def vectors(self, slots: Slots) -> Array:
+        held, vectors = self._held
+        if np.isin(slots, held).all():
+            return vectors[np.searchsorted(held, slots)]
         distinct, order = np.unique(slots, return_inverse=True)
-        if not len(distinct):
-            return np.empty((0, self.dim))
         jobs = [(piece, _gather) for piece in self.pieces(distinct)]
-        parts = self.chunks.reduce(jobs, self.make_local, _chained, 1)
+        parts = self.store.reduce(jobs, self.make_local, _chained, 1)
         found, vectors = (np.concatenate(column) for column in zip(*parts, strict=True))
         return vectors[np.argsort(found)[order]]
 
@@ -82,7 +98,7 @@ class ChunkedSpace(Space):
             return nothing_found(len(queries), k)
         work = [(piece, partial(_search_piece, search)) for piece, search in jobs]
         shared = self.make_local, queries, k, radii
-        return self.chunks.reduce(work, shared, merge_nearest, n_threads)
+        return self.store.reduce(work, shared, merge_nearest, n_threads)
 
     def rank_in_chunks(
         self, queries: Queries, offsets: Slots, candidates: Slots, k: int, n_threads: int
@@ -92,7 +108,7 @@ class ChunkedSpace(Space):
         candidates = candidates[offsets[0] : offsets[-1]]
         rows = candidates if self.rows is None else self.rows[candidates]
         jobs = []
-        for home, group in _groups(np.searchsorted(self.chunks.bounds, rows, "right") - 1):
+        for home, group in _groups(np.searchsorted(self.store.bounds, rows, "right") - 1):
             slots, first, places = np.unique(candidates[group], True, True)
             piece = Piece(home, slots, rows[group][first])
             jobs.append((piece, partial(_rank, owners[group], places)))

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from .._core.points.paging import is_mapped
 from .._utils.validation import require
-from .chunks import Chunks, Found, Piece, Work
+from .stores import Found, Piece, Store, Work
 
 MERGED_AT_ONCE = 16
 
@@ -46,7 +47,7 @@ def _with_known_sizes(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-class ClusterChunks(Chunks):
+class ClusterStore(Store):
     """Subclasses say where a worker finds each chunk."""
 
     def source(self, chunk: int) -> tuple[Any, int]:
@@ -87,24 +88,25 @@ def work_on_chunk(
     return work(piece, piece.read(array, first_row), shared.value, 1)  # Dask fills the cores
 
 
-class DaskChunks(ClusterChunks):
+class DaskStore(ClusterStore):
     """The chunks of a Dask array."""
 
     def __init__(self, array: Any) -> None:
         array = _with_known_sizes(whole_rows(array))
         super().__init__(array, np.cumsum([0, *array.chunks[0]]))
-        self.blocks = array.to_delayed().ravel()
+        self.delayed = array.to_delayed().ravel()
+        self.slow_to_read = len(array.dask) > array.npartitions  # if persisted, one key a chunk
 
     def source(self, chunk: int) -> tuple[Any, int]:
-        return self.blocks[chunk], int(self.bounds[chunk])
+        return self.delayed[chunk], int(self.bounds[chunk])
 
 
-class SharedFileChunks(ClusterChunks):
+class SharedFileStore(ClusterStore):
     """A file that every worker opens for itself, by calling `reopen`."""
 
     def __init__(self, reopen: Callable[[], Any]) -> None:
         super().__init__(reopen())
-        self.reopen = reopen
+        self.reopen, self.slow_to_read = reopen, not is_mapped(self.array)
 
     def source(self, chunk: int) -> tuple[Any, int]:
         return self.reopen, 0

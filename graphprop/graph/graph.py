@@ -15,11 +15,12 @@ from .._utils.validation import as_count
 from ..adapter import Adapter, IdMap, Layers, Oracle
 from ..errors import InputError, InputTypeError, PointError
 from .capabilities import Description, NeighborLists, Rewriter, Search
+from .metrics import metric_name
 from .origin import Origin
 from .points import hold_points
 from .rows import rows_of_slots
 from .sources import StoredRows
-from .spaces import make_space, metric_name
+from .spaces import make_space
 
 DEFAULT_INDEX_K = 10  # the k at which recall is usually quoted
 
@@ -205,6 +206,13 @@ class Graph:
         assert self.searcher is not None
         k, batch = min(k, len(self)), max(batch or len(self), len(queries))
         return self.searcher.run(queries, k, self.settings, self.allowed, n_threads, batch)
+
+    def count_forbidden(self, found: Slots) -> Slots | None:
+        """Count the results of each search that the filter forbids; None if there is no filter."""
+        if self.allowed is None:
+            return None
+        counts: Slots = ((found >= 0) & ~self.allowed[found]).sum(axis=1)
+        return counts
 
     def rows_of_slots(self, row_ids: IdMap | None, count: int, what: str) -> Slots | None:
         """Return each slot's row among `count` rows of `what`, or None if that is the slot."""

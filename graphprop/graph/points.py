@@ -21,11 +21,11 @@ from ..adapter import comes_from
 from ..errors import InputError
 from ..formats import read_vectors
 from ..formats.stores import require_written
-from .chunks import Chunks
-from .cluster import DaskChunks
+from .cluster import DaskStore
 from .origin import require_whole_mappings
+from .stores import Store
 
-#: A checked array, `SparseVectors` or `Chunks`. Each has a `shape` and a length.
+#: A checked array, `SparseVectors` or `Store`. Each has a `shape` and a length.
 Points: TypeAlias = Any
 
 
@@ -41,7 +41,7 @@ def hold_points(value: Any) -> Points:
     """Check points of any kind that `make_space` takes."""
     if type(value) is np.ndarray and value.nbytes <= LARGE_BYTES:
         return as_points(value)
-    if isinstance(value, Chunks):
+    if isinstance(value, Store):
         return value
     if is_sparse(value):
         from .._utils.sparse import as_sparse_vectors
@@ -55,15 +55,15 @@ def hold_points(value: Any) -> Points:
         raise InputError(f"points must be 2-D and not empty, got shape {value.shape}")
     as_points(np.zeros((1, 1), value.dtype))
     if is_dask(value):
-        return DaskChunks(value)
+        return DaskStore(value)
     if isinstance(value, np.ndarray) and is_readable_in_place(value):
         return np.asarray(value)
-    return Chunks(value)
+    return Store(value)
 
 
 def differs_from_copy(given: Any, held: Points | None) -> bool:
     """Tell whether points that could not be viewed in place have changed since they were held."""
-    if given is held or isinstance(given, (str, os.PathLike)) or isinstance(held, Chunks):
+    if given is held or isinstance(given, (str, os.PathLike)) or isinstance(held, Store):
         return False
     if is_sparse(given):  # holding them again costs no more than comparing them
         return True

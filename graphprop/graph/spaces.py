@@ -9,48 +9,32 @@ import numpy as np
 from .._core.points.paging import fetch_rows, is_mapped
 from .._core.points.space import METRICS, DenseSpace, Queries, Space
 from .._core.points.sparse import SparseSpace
-from .._core.typing import Array, Floats, Metric, Slots
+from .._core.typing import Array, Metric, Slots
 from .._utils.validation import is_sparse, one_of
 from ..adapter import IdMap
 from ..errors import InputError
 from .chunked_space import ChunkedSpace
-from .chunks import Chunks
+from .metrics import distance_of
 from .points import Points, is_large
-
-
-def check_metric(metric: Metric) -> Metric:
-    return metric if callable(metric) else one_of("metric", metric, (*METRICS, "precomputed"))
-
-
-def metric_name(metric: Metric) -> str:
-    return metric if isinstance(metric, str) else getattr(metric, "__name__", "custom")
+from .stores import Store
 
 
 def make_space(points: Points, metric: Metric, rows: Slots | None = None) -> Space:
     """`rows` gives each slot's row of the points, where they differ."""
-    if isinstance(points, Chunks):
-        if metric == "precomputed":
+    kernel = distance_of(metric).kernel
+    if isinstance(points, Store):
+        if kernel == "precomputed":
             raise InputError("precomputed distances must be in memory, or in a C-ordered .npy file")
-        return ChunkedSpace(points, partial(make_space, metric=metric), rows)
+        return ChunkedSpace(points, partial(make_space, metric=kernel), rows)
     if is_sparse(points):
-        return SparseSpace(points, one_of("the metric of sparse points", metric, METRICS), rows)
-    if callable(metric):
-        return CallableSpace(points, metric, rows)
-    if metric == "precomputed":
+        return SparseSpace(points, one_of("the metric of sparse points", kernel, METRICS), rows)
+    if callable(kernel):
+        return CallableSpace(points, kernel, rows)
+    if kernel == "precomputed":
         return PrecomputedSpace(points, rows)
     if is_large(points) and is_mapped(points):
-        return MappedSpace(points, metric, rows)
-    return DenseSpace(points, metric, rows)
-
-
-def row_norms(vectors: Any) -> Floats:
-    """Return the length of each of a space's vectors, dense or sparse."""
-    norms: Floats = (
-        vectors.norms()
-        if is_sparse(vectors)
-        else np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
-    )
-    return norms
+        return MappedSpace(points, kernel, rows)
+    return DenseSpace(points, kernel, rows)
 
 
 class MappedSpace(DenseSpace):
@@ -66,9 +50,12 @@ class MappedSpace(DenseSpace):
         return super().vectors(slots)
 
     @cached_property
-    def in_file_order(self) -> ChunkedSpace:
-        """The same space, for a scan that would otherwise follow the slots all over the file."""
-        return ChunkedSpace(Chunks(self.points), partial(make_space, metric=self.metric), self.rows)
+    def chunked(self) -> ChunkedSpace | None:
+        """A scan in the order of the slots would go all over the file."""
+        make_local = partial(make_space, metric=self.metric)
+        return (
+            None if self.rows is None else ChunkedSpace(Store(self.points), make_local, self.rows)
+        )
 
 
 class CallableSpace(Space):

@@ -20,11 +20,12 @@ from ..formats.networks import UNORDERED, in_order_of_rows
 from ..formats.paths import existing_file
 from . import registry
 from .graph import Graph
+from .metrics import check_metric
 from .origin import Origin, require_whole_mappings, stamps
 from .points import Points, differs_from_copy, hold_points
 from .rows import read_row_ids, rows_of_slots
 from .sources import IdArray, SearchCallable, SparseRows, StoredRows
-from .spaces import IdDistanceSpace, check_metric, make_space
+from .spaces import IdDistanceSpace, make_space
 
 #: A `Graph`, or anything that `as_graph` takes without options.
 GraphLike: TypeAlias = Any

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.typing import Array, Seed
 from ..audit import RecallResult
-from ..audit.readers import best_reader
+from ..audit.choosing import best_source
 from ..audit.trial import FixedSample
 from ..graph import Graph, GraphLike, as_graph
 from ..report.parts import Bars, Card, Part, Table, examples
@@ -156,7 +156,7 @@ def diagnose(
     structure, case = Structure(graph), None
     with graph.naming_points():
         if graph.has_distances or queries is not None or graph.layers is None:
-            reader = best_reader(graph, k, queries, generator, n_jobs)
+            reader = best_source(graph, k, queries, generator, n_jobs)
             case = Examination(graph, structure, FixedSample(reader, SAMPLES, generator), generator)
         return _describe(graph, structure, case, find_causes(structure, case))
 

@@ -35,9 +35,9 @@ class EffortCurve:
     """Measures a trial at values of its graph's first tunable setting, and keeps the curve."""
 
     def __init__(self, trial: FixedSample) -> None:
-        self.trial, self.graph = trial, trial.reader.graph
+        self.trial, self.graph = trial, trial.source.graph
         self.name, self.setting = next(iter(self.graph.tunable.items()))
-        self.lowest = max(self.setting.lowest, trial.reader.k * self.setting.at_least_k)
+        self.lowest = max(self.setting.lowest, trial.source.k * self.setting.at_least_k)
         self.highest = min(self.setting.ceiling, self.setting.highest)
         if self.setting.integer:
             self.highest = min(self.highest, self.graph.ids.size)
@@ -47,7 +47,7 @@ class EffortCurve:
     @classmethod
     def of(cls, trial: FixedSample) -> "EffortCurve | None":
         """Return None if the trial runs no search, or one without settings."""
-        reader = trial.reader
+        reader = trial.source
         return cls(trial) if reader.oracle is None and reader.graph.tunable else None
 
     def at(self, value: float, *, count: int | None = None, give_up: bool = False) -> Measurement:

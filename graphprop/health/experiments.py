@@ -7,8 +7,8 @@ import numpy as np
 from .._core.oracle import flatten_rows
 from .._core.points.space import METRICS, DenseSpace, Queries
 from .._core.typing import Slots
-from ..audit.readers import best_reader
-from ..audit.rows import QuerySource
+from ..audit.choosing import best_source
+from ..audit.source import QuerySource
 from ..audit.trial import FixedSample
 from ..exact import Scanner
 from ..graph import Graph
@@ -104,7 +104,7 @@ def filtered(case: Examination) -> Finding | None:
     share, unfiltered = len(graph) / int(case.structure.live.sum()), None
     empty = float((case.now.found < 0).mean())
     if (whole := graph.unfiltered()) is not None:
-        open_reader = best_reader(whole, case.k, reader.queries, case.rng, reader.n_threads)
+        open_reader = best_source(whole, case.k, reader.queries, case.rng, reader.n_threads)
         unfiltered = FixedSample(open_reader, EXPERIMENT_QUERIES, case.rng).measure().result.value
     if (empty if unfiltered is None else unfiltered - case.recall) < CLEAR_GAIN:
         case.ruled_out += [] if unfiltered is None else ["the filter"]
@@ -249,7 +249,7 @@ def _may_exceed(case: Examination, other: Graph, recall: float) -> bool:
     reader, queries, found = _same_queries(case, other)
     known = reader.rank(queries, *flatten_rows(case.trial.truth.of(case.sample)[0]))
     rows = reader.rank(queries, *flatten_rows(found))
-    at_most = 1 - reader.misses(rows, known.slots, known.distances)[0].mean() / case.k
+    at_most = 1 - reader.judge.misses(rows, known.slots, known.distances)[0].mean() / case.k
     return bool(at_most - recall >= LEAST_METRIC_GAIN)
 
 
@@ -258,7 +258,7 @@ def _recall_of_same_rows(case: Examination, other: Graph) -> float:
     own_metric = other.metric == case.graph.metric
     truth = case.trial.truth.of(case.sample) if own_metric else reader.nearest(queries)
     own, strangers = (
-        reader.misses(reader.rank(queries, *flatten_rows(rows)), *truth)[0].mean() / case.k
+        reader.judge.misses(reader.rank(queries, *flatten_rows(rows)), *truth)[0].mean() / case.k
         for rows in (found, np.roll(found, 1, axis=0))
     )
     # A metric under which any rows would do, as when all distances tie, shows nothing.
@@ -275,7 +275,7 @@ def _nearest_is_linked(case: Examination, other: Graph) -> float:
         layers_of(case.graph)[0].to_csr(slots),
     )
     rows = reader.rank(queries, offsets, entries.astype(np.int64))
-    misses, _, _ = reader.misses(rows, *reader.nearest(queries, reader.radii(rows)))
+    misses, _, _ = reader.judge.misses(rows, *reader.nearest(queries, reader.judge.radii(rows)))
     return float(1 - misses.mean())
 
 

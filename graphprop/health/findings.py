@@ -56,7 +56,7 @@ class Examination:
         known_low: bool = False,
     ) -> None:
         self.graph, self.structure, self.trial, self.rng = graph, structure, trial, rng
-        self.reader, self.k = trial.reader, trial.reader.k
+        self.reader, self.k = trial.source, trial.source.k
         self.now = self.best = trial.measure()
         self.effort = EffortCurve.of(trial)
         if self.effort is not None and not self.now.result.leaked:

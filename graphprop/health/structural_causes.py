@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core.typing import Slots
-from ..audit.rows import QuerySource
+from ..audit.source import QuerySource
 from ..graph import Graph
 from .findings import Examination, Finding
 from .structure import Structure
@@ -176,7 +176,9 @@ def _share_across(structure: Structure, case: Examination) -> float:
     if not len(outlying):
         return 0.0
     rows = reader.rows(case.rng.permutation(outlying)[:COMPONENT_QUERIES])
-    misses, missed, _ = reader.misses(rows, *reader.nearest(rows.queries, reader.radii(rows)))
+    misses, missed, _ = reader.judge.misses(
+        rows, *reader.nearest(rows.queries, reader.judge.radii(rows))
+    )
     across = component[missed] != component[rows.queries.slots][:, None]
     return float((across & (np.arange(case.k) < misses[:, None])).any(axis=1).mean())
 

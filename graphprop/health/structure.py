@@ -9,7 +9,7 @@ from .._core.walk import paths
 from ..exact.duplicates import duplicate_groups, row_blocks
 from ..graph import Graph
 from ..graph.links import layers_of
-from ..graph.spaces import row_norms
+from ..graph.metrics import row_norms
 
 
 class Structure:

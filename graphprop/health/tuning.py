@@ -10,7 +10,7 @@ import numpy as np
 from .._core.typing import Seed
 from .._utils.validation import as_number
 from ..audit import RecallResult
-from ..audit.readers import query_reader
+from ..audit.choosing import source_of_new_queries
 from ..audit.result import NEEDS_POINTS
 from ..audit.trial import FixedSample
 from ..errors import InputError
@@ -137,7 +137,7 @@ def tune(
     # Only the interval's lower end matters, so it may take all of the risk.
     two_sided = max(2 * confidence - 1, 0.01)
     with graph.naming_points():
-        reader = query_reader(graph, k, queries, generator, n_jobs)
+        reader = source_of_new_queries(graph, k, queries, generator, n_jobs)
         trial = FixedSample(reader, samples, generator, target=target, confidence=two_sided)
         effort = EffortCurve(trial)
         best = _cheapest(effort, target)
@@ -218,8 +218,8 @@ def _why_not(
             f"Recall is {best.value:.4f} {at}, but {best.samples:,} samples prove only "
             f"{best.low:.4f}: give more queries, or a lower target."
         )
-    graph = trial.reader.graph.with_settings(**best.settings)
-    structure, reader = Structure(graph), trial.reader.reading(graph)
+    graph = trial.source.graph.with_settings(**best.settings)
+    structure, reader = Structure(graph), trial.source.reading(graph)
     case = Examination(
         graph, structure, FixedSample(reader, EXPERIMENT_QUERIES, rng), rng, known_low=True
     )

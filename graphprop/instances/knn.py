@@ -7,7 +7,7 @@ import numpy as np
 from .._core.scan.ranking import outsiders
 from .._core.typing import Array, Mask, Metric, Seed, Slots
 from .._utils.validation import as_count, as_number, as_points, one_of
-from ..audit.rows import QuerySource
+from ..audit.source import QuerySource
 from ..errors import InputError
 from ..exact import exact_neighbors
 from .instance import Instance, share_of
@@ -85,7 +85,7 @@ def damaged_graph(
     ranked, distances = exact_neighbors(points, None, min(3 * k, n - 1), n_jobs=n_jobs)
     rows = ranked[:, :k].copy()
     # What lies within a tester's tolerance is a tie, and swapping it would do no damage.
-    to_beat = distances * (1 - QuerySource(Instance(rows, points), k, None, n_jobs).tolerance)
+    to_beat = distances * (1 - QuerySource(Instance(rows, points), k, None, n_jobs).judge.tolerance)
     if pattern == "hidden":
         needed = distances[:, :k] < to_beat[:, k : k + 1]
         apart = turns < _smallest_split(rows, needed, turns, lost)

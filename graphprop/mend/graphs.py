@@ -8,7 +8,7 @@ from .._core.typing import Floats, Slots
 from .._core.walk.paths import changes, degrees, reversed_links
 from ..adapter import ArrayOracle, Layer
 from ..adapter.layers import layer_of
-from ..audit.rows import QuerySource
+from ..audit.source import QuerySource
 from ..audit.trial import FixedSample
 from ..graph import Graph
 from .neighbors import RowMender, joined

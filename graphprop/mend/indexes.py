@@ -11,8 +11,8 @@ from .._core.typing import Array
 from .._core.walk.paths import changes
 from ..adapter import Layer
 from ..audit import RecallResult
-from ..audit.readers import best_reader
-from ..audit.rows import QuerySource
+from ..audit.choosing import best_source
+from ..audit.source import QuerySource
 from ..audit.trial import FixedSample
 from ..errors import InputError
 from ..graph import Graph
@@ -52,7 +52,7 @@ def repair_index(
             f"repair cannot relink this {graph.backend} index; it mends k-NN graphs, "
             "hnswlib and faiss HNSW. See tune, or diagnose"
         )
-    judge = Judge(structure, best_reader(graph, k, queries, rng, n_jobs), rng)
+    judge = Judge(structure, best_source(graph, k, queries, rng, n_jobs), rng)
     chosen, held_back = _first_harmless(judge)
     return Repair(
         repaired=chosen.repaired,

@@ -15,7 +15,7 @@ from .._core.walk.paths import reversed_links
 from .._core.walk.refine import Refiner
 from .._utils.progress import report
 from ..adapter import ArrayOracle, Layer
-from ..audit.rows import QuerySource
+from ..audit.source import QuerySource
 from ..audit.trial import FixedSample
 from ..exact.frame import spread
 from ..graph import Graph

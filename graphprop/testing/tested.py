@@ -16,8 +16,8 @@ from ..adapter import Adapter
 from ..errors import InputError
 from ..formats.paths import existing_file
 from ..graph import Graph, as_graph, registry
+from ..graph.metrics import check_metric
 from ..graph.rows import read_row_ids
-from ..graph.spaces import check_metric
 from ..graph.wrap import Backend, open_adapter
 
 #: Neighbour lists in which a point is named by its row of the tested's points.

@@ -86,6 +86,16 @@ cdef class Space:
         """Whether the points may not fit in memory, so that they must not be copied."""
         return False
 
+    @property
+    def chunked(self):
+        """This space as a `ChunkedSpace`, if a scan must go chunk by chunk; otherwise None."""
+        return None
+
+    @property
+    def slow_to_read(self):
+        """Whether an audit should scan for more queries than it may need, to save a pass."""
+        return False
+
     def walkable(self):
         """Return the same points in a space that a walk can read at full speed."""
         return self

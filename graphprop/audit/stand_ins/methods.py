@@ -13,7 +13,8 @@ from ..._core.scan.ranking import outsiders
 from ..._core.typing import Floats, Slots
 from ...errors import InputError
 from ...graph import Graph
-from ..rows import QuerySource, Rows
+from ..rows import Rows
+from ..source import QuerySource
 
 # Near ties rank differently in the library's arithmetic, but another search differs far more.
 MOST_REPLAY_DIFFERENCE = 0.1
@@ -100,7 +101,7 @@ class Replay(Method):
         theirs = reader.rank(queries, *flatten_rows(found))
         ours = self._rows(reader, queries, None, bridges=False)
         better, worse = (
-            1 - reader.recalls(one, other.slots, other.distances).mean()
+            1 - reader.judge.recalls(one, other.slots, other.distances).mean()
             for one, other in ((theirs, ours), (ours, theirs))
         )
         # Among copies, a tie sends the two walks apart, but helps each as often as the other.

@@ -10,8 +10,9 @@ from ..._core.scan.ranking import outsiders
 from ..._core.typing import Floats, Slots
 from ...graph import Graph
 from ..interval import Estimate, StoppingRule
-from ..rows import GroundTruth, QuerySource, Rows
+from ..rows import Rows
 from ..scores import Scored
+from ..source import GroundTruth, QuerySource
 from .methods import Replay, method_for
 from .twins import PILOT_POINTS, Twins
 
@@ -72,26 +73,26 @@ class StandIns(QuerySource):
         apart = (array[:, :k] for array in outsiders(twins, slots, distances))
         return *apart, twins, slots[:, :k], distances[:, :k], weights
 
-    def score(self, sample: Slots, truth: GroundTruth | None = None) -> Scored:
+    def score(self, sample: Slots, truth: GroundTruth = ()) -> Scored:
         slots, distances, twins, *with_twins, weights = truth or self.ground_truth(sample)
         queries = self.prepare(sample)
         self.meter.points += len(sample)
         rows, gains = self._hidden_search(queries, twins, slots, distances)
-        scored = self.judge(sample, rows, slots, distances)
+        scored = self.judge.score(self.names(sample), rows, slots, distances)
         details = np.column_stack([weights, gains, scored.recalls, gains])
         if len(paired := np.flatnonzero((twins >= 0).any(axis=1))):
             slots, distances = (array[paired] for array in with_twins)
             rows, details[paired, 3] = self._hidden_search(
                 queries[paired], twins[paired, :0], slots, distances
             )
-            details[paired, 2] = self.recalls(rows, slots, distances)
+            details[paired, 2] = self.judge.recalls(rows, slots, distances)
         return replace(scored, details=details)
 
     def _hidden_search(
         self, queries: Queries, twins: Slots, slots: Slots, distances: Floats
     ) -> tuple[Rows, Floats]:
         def recalls(rows: Rows, picked: Slots) -> Floats:
-            return self.recalls(rows, slots[picked], distances[picked])
+            return self.judge.recalls(rows, slots[picked], distances[picked])
 
         return self.method.search(self, queries, twins, recalls)
 

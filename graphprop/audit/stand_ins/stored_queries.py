@@ -9,8 +9,8 @@ from ..._core.points.space import Queries, Space
 from ..._core.scan.ranking import nearest_candidates
 from ..._core.typing import Floats, Slots
 from ...exact import Scanner
-from ...graph.spaces import row_norms
-from ..rows import QuerySource
+from ...graph.metrics import row_norms
+from ..source import QuerySource
 from .twins import as_lengths, space_of_likeness
 
 # Enough to meet two stored rows, 19 times in 20, if they are 8% of the queries. Fewer than that

@@ -5,26 +5,26 @@ from typing import Any
 import numpy as np
 
 from ..graph import Graph
-from .rows import QuerySource
+from .source import QuerySource
 from .stand_ins import NeedsQueriesError, StandIns, stored_rows_among
 
-__all__ = ["NeedsQueriesError", "best_reader", "query_reader"]
+__all__ = ["NeedsQueriesError", "best_source", "source_of_new_queries"]
 
 
-def query_reader(
+def source_of_new_queries(
     graph: Graph, k: int | None, queries: Any, rng: np.random.Generator, n_jobs: int | None
 ) -> QuerySource:
-    """Read the given queries, or else stand-ins. A query that is a stored row is never new."""
+    """Use the given queries, or else stand-ins. A query that is a stored row is never new."""
     if queries is None:
         return StandIns(graph, k, rng, n_jobs)
-    reader = QuerySource(graph, k, queries, n_jobs)
-    if (copies := stored_rows_among(reader)) is None:
-        return reader
+    source = QuerySource(graph, k, queries, n_jobs)
+    if (copies := stored_rows_among(source)) is None:
+        return source
     rows, slots = copies
     if (stored := slots >= 0).mean() <= 0.5:
-        return reader.keeping(rows[~stored], int(stored.sum()))
+        return source.keeping(rows[~stored], int(stored.sum()))
     try:
-        return StandIns(graph, min(reader.k, len(graph) - 1), rng, n_jobs, slots[stored])
+        return StandIns(graph, min(source.k, len(graph) - 1), rng, n_jobs, slots[stored])
     except NeedsQueriesError as error:
         raise NeedsQueriesError(
             f"{stored.sum():,} of the {len(stored):,} given are rows of the index, and "
@@ -32,11 +32,11 @@ def query_reader(
         ) from None
 
 
-def best_reader(
+def best_source(
     graph: Graph, k: int | None, queries: Any, rng: np.random.Generator, n_jobs: int | None
 ) -> QuerySource:
-    """Read queries if they are given or can be imitated, and otherwise the graph's own rows."""
+    """Use queries if they are given or can be imitated, and otherwise the graph's own rows."""
     try:
-        return query_reader(graph, k, queries, rng, n_jobs)
+        return source_of_new_queries(graph, k, queries, rng, n_jobs)
     except NeedsQueriesError:
         return QuerySource(graph, k, None, n_jobs)

@@ -1,4 +1,4 @@
-"""Arrays that are read a chunk of rows at a time, and the work done on each chunk."""
+"""Stores of points that are read a chunk of rows at a time. They know nothing of the metric."""
 
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
@@ -64,8 +64,14 @@ class Piece:
             raise PointError(error.template, self.outer(np.array([error.point]))[0]) from None
 
 
-class Chunks:
-    """Anything that has `shape` and `dtype` and can be sliced by row, read in this process."""
+class Store:
+    """Anything that has `shape` and `dtype` and can be sliced by row, read in this process.
+
+    A store of another kind overrides `take`; one that works where its chunks are, `reduce`.
+    """
+
+    #: False if reading a chunk again costs little beside scanning it.
+    slow_to_read = True
 
     def __init__(self, array: Any, bounds: Slots | None = None) -> None:
         self.array, self.shape = array, tuple(array.shape)
@@ -79,6 +85,16 @@ class Chunks:
     def __len__(self) -> int:
         return int(self.shape[0])
 
+    def take(self, piece: Piece) -> Array:
+        """Return the vectors of some rows of one chunk."""
+        return piece.read(self.array)
+
+    def blocks(self, pieces: Sequence[Piece]) -> Iterator[Array]:
+        """Yield each piece's vectors in turn, so that only one need be in memory."""
+        for done, piece in enumerate(pieces, 1):
+            yield self.take(piece)
+            report("reading", done, len(pieces))
+
     def reduce(
         self,
         jobs: Sequence[tuple[Piece, Work[Found]]],
@@ -88,9 +104,10 @@ class Chunks:
     ) -> Found:
         """Do each of one or more jobs, and merge their results."""
         found: list[Found] = []
-        for done, (piece, work) in enumerate(jobs):
+        blocks = self.blocks([piece for piece, _ in jobs])
+        for vectors, (piece, work) in zip(blocks, jobs, strict=True):
             # An empty context keeps each chunk's own progress off the bar.
-            part = contextvars.Context().run(work, piece, piece.read(self.array), shared, n_threads)
+            part = contextvars.Context().run(work, piece, vectors, shared, n_threads)
             found = [merge([*found, part])]
-            report("reading", done + 1, len(jobs))
+            del vectors
         return found[0]

@@ -1,0 +1,206 @@
+"""A source of queries: the graph's rows for them, their ground truth, and one score for each."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from .._core.oracle import Meter, flatten_rows
+from .._core.points.space import Queries
+from .._core.scan.ranking import nearest_candidates
+from .._core.typing import Array, Floats, Mask, Slots
+from .._utils.validation import thread_count
+from ..errors import InputError
+from ..exact import Scanner
+from ..graph import Graph
+from ..graph.chunked_space import Nearest, merge_nearest
+from ..graph.metrics import distance_of, metric_name
+from ..graph.points import as_queries
+from ..results import Cost
+from .interval import Estimate, StoppingRule
+from .rows import Judge, Rows
+from .scores import Scored
+
+# Reading a point again is slow where the store is, so the scan then keeps this many times k
+# neighbours. Most wrong results of a search are among them.
+WIDER_TRUTH = 4
+
+#: Arrays with a row for each query. The first two are its true neighbours and their distances.
+GroundTruth: TypeAlias = tuple[Array, ...]
+
+
+def without_self(found: Slots, own: Slots, k: int) -> Slots:
+    """Where a search for k + 1 did not find the point itself, its last result is one too many."""
+    if found.shape[1] > k:
+        found[(found[:, :-1] != own[:, None]).all(axis=1), -1] = -1
+    return found
+
+
+class QuerySource:
+    """One audit's counted access to a graph.
+
+    Its queries are the stored points, or else the given vectors, numbered from 0 to `size` - 1.
+    """
+
+    def __init__(self, graph: Graph, k: int | None, queries: Any, n_jobs: int | None) -> None:
+        self.k = graph.resolve_k(k, for_queries=queries is not None)
+        self.graph, self.space, self.meter = graph, graph.space, Meter()
+        self.n_threads = thread_count(n_jobs)
+        if queries is not None and not (graph.searcher and self.space.dim):
+            raise InputError(
+                f"queries need an index or a search callable; this {graph.backend} graph "
+                "only stores the neighbours of its own points"
+            )
+        self.queries = (
+            None if queries is None else as_queries(queries, self.space.dim, graph.columns)
+        )
+        self.size = len(graph if self.queries is None else self.queries)
+        #: How many queries there are, if they are all that the result speaks of.
+        self.population = self.size if queries is None else None
+        #: The row numbers of the queries that are used, if some are set aside.
+        self.kept: Slots | None = None
+        self.set_aside = 0
+        #: How many neighbours a scan for ground truth finds.
+        self.scan_width = self.k * (WIDER_TRUTH if self.space.slow_to_read else 1)
+        #: How many queries have been drawn, all of which share the cost of a tree.
+        self.n_drawn = 0
+        #: Where rows are read; None if they are searched for.
+        self.oracle = graph.oracle if queries is None else None
+        self.scanner = Scanner(self.space, graph.eligible_slots, self.n_threads)
+        self.judge = Judge(self.space, distance_of(graph.metric), graph.ids)
+
+    def reading(self, graph: Graph) -> Self:
+        """Return a source of the same queries, points and k in another view or a mended copy."""
+        other = copy.copy(self)
+        other.graph = graph
+        other.oracle = graph.oracle if self.oracle is not None else None
+        return other
+
+    def keeping(self, rows: Slots, set_aside: int) -> Self:
+        """Return a source of only these rows of the queries."""
+        assert self.queries is not None
+        other = copy.copy(self)
+        other.queries, other.kept, other.size = self.queries[rows], rows, len(rows)
+        other.set_aside = set_aside
+        return other
+
+    def description(self) -> dict[str, Any]:
+        """The fields in which a recall records what it measured, and at what cost."""
+        stored = self.queries is None
+        return self.conditions() | {
+            "kind": "graph" if stored else "query",
+            "method": "stored" if stored else "queries",
+            "estimated": False,
+            "drift": False,
+            "stored_queries": self.set_aside,
+            "cost": Cost.of(self.meter),
+        }
+
+    def conditions(self) -> dict[str, Any]:
+        """The fields in which a result records what it measured."""
+        settings = dict(self.graph.settings) if self.oracle is None else {}
+        metric, lossy = metric_name(self.graph.metric), self.graph.lossy
+        return {"k": self.k, "metric": metric, "settings": settings, "lossy_vectors": lossy}
+
+    def slots(self, sample: Slots) -> Slots:
+        """Return the slots of queries that are stored points."""
+        return self.graph.slots_at(sample)
+
+    def names(self, sample: Slots) -> Array:
+        """Return stored points' ids, or queries' row numbers."""
+        if self.queries is None:
+            return self.graph.ids.of(self.slots(sample))
+        return sample if self.kept is None else self.kept[sample]
+
+    def name(self, query: Any) -> Any:
+        return self.names(np.array([query])).tolist()[0]
+
+    def batches(self, count: int) -> Iterator[slice]:
+        return self.scanner.batches(count, self.scan_width)
+
+    def prepare(self, sample: Slots) -> Queries:
+        if self.queries is None:
+            return self.space.as_queries(self.slots(sample))
+        return self.space.query_probes(self.queries[sample])
+
+    def nearest(
+        self, queries: Queries, radii: Floats | None = None, *, k: int | None = None
+    ) -> tuple[Slots, Floats]:
+        """Scan for one batch's true neighbours."""
+        self.meter.points += len(self.graph)
+        self.meter.distances += len(self.graph) * len(queries)
+        return self.scanner.nearest(queries, k or self.k, radii, total=self.n_drawn)
+
+    def ground_truth(self, sample: Slots) -> GroundTruth:
+        if not self.space.slow_to_read:
+            return self.nearest(self.prepare(sample))
+        wide = self.nearest(self.prepare(sample), k=self.scan_width)
+        return wide[0][:, : self.k], wide[1][:, : self.k], *wide
+
+    def score(self, sample: Slots, truth: GroundTruth = ()) -> Scored:
+        """Score one batch. Without `truth`, each row's own radius prunes the scan for it."""
+        rows = self.rows(sample, truth[2:])
+        nearest = truth[:2] or self.nearest(rows.queries, self.judge.radii(rows))
+        return self.judge.score(self.names(sample), rows, *nearest)
+
+    def estimate(self, scored: Scored, rule: StoppingRule) -> Estimate:
+        return rule.estimate(scored.recalls, self.population)
+
+    def rows(self, sample: Slots, known: GroundTruth = ()) -> Rows:
+        """Read or search for the sample's rows, and measure them."""
+        queries = self.prepare(sample)
+        self.meter.points += len(sample)
+        if self.oracle is not None:
+            offsets, entries = self.oracle.read_neighbors(queries.slots, self.meter)
+            return self.rank(queries, offsets, entries, known)
+        if self.queries is not None:
+            return self.rank_found(queries, self._search(self.queries[sample], self.k), known)
+        found = self._search(self.space.vectors(queries.slots), self.k + 1)
+        return self.rank_found(queries, without_self(found, queries.slots, self.k), known)
+
+    def rank_found(self, queries: Queries, found: Slots, known: GroundTruth = ()) -> Rows:
+        """Rank the results of searches, and count those that the filter forbids."""
+        rows = self.rank(queries, *flatten_rows(found), known)
+        return replace(rows, leaked=self.graph.count_forbidden(found))
+
+    def count_searches(self, count: int) -> None:
+        self.meter.searches += count
+        self.meter.neighbors += count * self.k
+
+    def _search(self, vectors: Any, k: int) -> Slots:
+        self.count_searches(len(vectors))
+        return self.graph.search(vectors, k, self.n_threads, batch=self.size)
+
+    def rank(
+        self, queries: Queries, offsets: Slots, entries: Slots, known: GroundTruth = ()
+    ) -> Rows:
+        """Keep each query's k nearest candidates, less itself, repeats, padding and the deleted.
+
+        `known` are slots and their distances from each query, which need not be read again.
+        """
+        usable = (entries >= 0) & (entries != np.repeat(queries.slots, np.diff(offsets)))
+        if self.graph.eligible is not None:
+            usable &= self.graph.eligible[entries]
+        count = int(np.count_nonzero(usable))
+        self.meter.points += count
+        self.meter.distances += count
+        if known:
+            listed, unknown = _look_up(offsets, np.where(usable, entries, -1), *known)
+            usable &= unknown
+        offsets, entries = np.append(0, np.cumsum(usable))[offsets], entries[usable]
+        nearest = nearest_candidates(self.space, queries, offsets, entries, self.k, self.n_threads)
+        return Rows(queries, *merge_nearest([nearest, listed]) if known else nearest)
+
+
+def _look_up(
+    offsets: Slots, entries: Slots, slots: Slots, distances: Floats
+) -> tuple[Nearest, Mask]:
+    """Return those of `slots` that the same query's entries list, and which entries they lack."""
+    starts = np.arange(len(slots)) * (max(entries.max(initial=0), slots.max()) + 2)
+    wanted, held = np.repeat(starts, np.diff(offsets)) + entries, starts[:, None] + slots
+    listed = np.isin(held, wanted)
+    return (np.where(listed, slots, -1), np.where(listed, distances, np.inf)), ~np.isin(
+        wanted, held
+    )
