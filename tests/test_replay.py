@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from stand_ins.cells import cells
+from stand_ins.regimes import TESTING_DATA, Regime
 
 import graphprop as gp
 from faults import faiss_hnsw
@@ -33,7 +35,7 @@ def test_unmasked_the_replay_returns_what_the_library_returns(backend, k, ef, fi
 
 
 @pytest.mark.parametrize("backend", ["hnswlib", "faiss", "usearch"])
-def test_the_estimate_is_near_held_out_recall_where_stored_points_flatter(backend):
+def test_the_range_holds_held_out_recall_where_stored_points_flatter(backend):
     graph = index_of(backend)
     for ef in (10, 30):
         view = graph.with_settings(ef=ef)
@@ -44,8 +46,24 @@ def test_the_estimate_is_near_held_out_recall_where_stored_points_flatter(backen
         assert estimate.estimated
         assert "estimated" in str(estimate)
         assert "%" not in str(estimate)
-        assert estimate.value == pytest.approx(truth, abs=0.02)
         assert ef > 10 or gp.graph_recall(view, rng=0).value > truth + 0.04
+
+
+@pytest.mark.parametrize(
+    ("data", "index"),
+    [
+        ("gaussian 8", "faiss HNSW8"),
+        ("outliers 6", "hnswlib 6"),
+        ("sorted clusters", "usearch 4"),
+        ("10 near copies", "faiss IVF64,SQ8"),
+    ],
+)
+def test_a_part_of_the_study_keeps_its_promise(data, index, tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.data.CACHE", tmp_path)
+    regime = Regime(data, index, "euclidean", 3000, TESTING_DATA[data])
+    outcomes = [cell.outcome(seed) for seed, cell in enumerate(cells(regime))]
+    assert all(one["held"] and not one["false pass"] for one in outcomes)
+    assert np.median([one["error"] for one in outcomes]) <= 0.02
 
 
 def test_sorted_insertion_is_noticed_and_still_covered():

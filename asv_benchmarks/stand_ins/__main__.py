@@ -9,7 +9,6 @@ import click
 import numpy as np
 from tabulate import tabulate
 
-import graphprop as gp
 from graphprop.audit.scores import Scored
 from graphprop.audit.stand_ins import NeedsQueriesError, StandIns
 
@@ -20,7 +19,6 @@ FITTING_SAMPLES = 2500
 # The range is fitted to miss this share of the cells on each side, before sampling widens it.
 MISSES_A_SIDE = 0.025
 LEAST_SLACK = 0.02
-GATE = 0.02
 
 
 def each_cell(chosen: Iterable[Regime], indexes: str = "") -> Iterator[tuple[Regime, Cell, int]]:
@@ -88,23 +86,10 @@ def test(misses: bool) -> None:
     """Print how the public function fares on the other regimes, and fail if it fares badly."""
     records = []
     for regime, cell, seed in each_cell(regimes(TESTING_DATA, TESTING_INDEXES, 7)):
-        record = {"data": regime.data, "index": regime.index, "k": f"k={cell.k}", "asked": False}
-        try:
-            result = gp.query_recall(cell.graph, cell.k, rng=seed, n_jobs=1)
-            gate = min(cell.truth + GATE, 1)
-            gated = gp.query_recall(cell.graph, cell.k, threshold=gate, rng=seed + 50, n_jobs=1)
-        except NeedsQueriesError:
-            records.append(record | {"asked": True})
-            continue
-        record |= {
-            "held": result.low <= cell.truth <= result.high,
-            "false pass": bool(gated) and cell.truth + GATE <= 1,
-            "error": abs(result.value - cell.truth),
-            "width": result.high - result.low,
-        }
-        records.append(record)
-        if misses and (record["false pass"] or not record["held"]):
-            click.echo(f"{regime.name}: new queries get {cell.truth:.3f}. {result} {gated.passed}")
+        record = {"data": regime.data, "index": regime.index, "k": f"k={cell.k}"}
+        records.append(record := record | cell.outcome(seed))
+        if misses and not record["asked"] and (record["false pass"] or not record["held"]):
+            click.echo(f"{regime.name}: new queries get {cell.truth:.3f}. {record['said']}")
     rows = [
         _summary(name, [record for record in records if record[by] == name])
         for by in ("data", "index", "k")

@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from benchmarks.data import Array, cached
 
 import graphprop as gp
+from graphprop.audit.stand_ins import NeedsQueriesError
 
 from .regimes import Regime
 
 BEAMS = {1: (2, 8, 30), 10: (10, 25, 80), 100: (100, 200)}
 PROBES = {1: (1, 3, 10), 10: (1, 4, 12), 100: (4, 16)}
+#: A gate this far above the truth should not pass.
+GATE = 0.02
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,23 @@ class Cell:
     truth: float
     #: The standard error of `truth`.
     error: float
+
+    def outcome(self, seed: int) -> dict[str, Any]:
+        """Return how `query_recall` fares here without queries."""
+        estimate = partial(gp.query_recall, self.graph, self.k, n_jobs=1)
+        try:
+            result = estimate(rng=seed)
+            gated = estimate(threshold=min(self.truth + GATE, 1), rng=seed + 50)
+        except NeedsQueriesError:
+            return {"asked": True}
+        return {
+            "asked": False,
+            "held": result.low <= self.truth <= result.high,
+            "false pass": bool(gated) and self.truth + GATE <= 1,
+            "error": abs(result.value - self.truth),
+            "width": result.high - result.low,
+            "said": f"{result} With a gate: {gated}",
+        }
 
 
 def cells(regime: Regime) -> Iterator[Cell]:
