@@ -69,7 +69,8 @@ def plain(value: Any) -> Any:
 
 
 def describe_settings(settings: Settings) -> str:
-    return ", ".join(f"{name}={value:g}" for name, value in settings.items())
+    shown = (f"{one:g}" if isinstance(one, float) else str(one) for one in settings.values())
+    return ", ".join(f"{name}={value}" for name, value in zip(settings, shown, strict=True))
 
 
 def conditions(metric: str, settings: Settings, lossy: bool = False) -> str:

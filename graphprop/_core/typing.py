@@ -11,5 +11,5 @@ Slots: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
 Metric: TypeAlias = str | Callable[[Any, Any], float]
-Settings: TypeAlias = Mapping[str, float]
+Settings: TypeAlias = Mapping[str, Any]
 Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"

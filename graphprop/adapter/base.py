@@ -15,7 +15,7 @@ from .._utils.files import write_npy
 from .._utils.validation import as_count, as_number, is_sparse
 from ..errors import InputError
 from .edges import table_with_edges
-from .ids import IdMap
+from .ids import FORBIDDEN, IdMap, id_table
 from .layers import Layers, layer_of
 
 
@@ -37,10 +37,10 @@ def temporarily(owner: object, name: str, value: object) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Setting:
-    """A search setting and its limits. Larger values search harder."""
+    """A search setting and its limits. Larger values search harder, unless it has `choices`."""
 
     #: The least value that the library takes.
-    lowest: float
+    lowest: float = 0
     #: The greatest value that it takes.
     highest: float = 2**31 - 1
     #: False if it takes fractions.
@@ -53,9 +53,15 @@ class Setting:
     after_loading: float | None = None
     #: True if it is how many candidates the library takes for each of the k results.
     times_k: bool = False
+    #: The values that it takes, if it is a word or a switch. `tune` leaves it as it is.
+    choices: tuple[str | bool, ...] = ()
 
-    def check(self, name: str, value: object) -> float:
+    def check(self, name: str, value: object) -> Any:
         """Return a value once it is known to be within the limits."""
+        if self.choices:
+            if isinstance(value, (str, bool, np.bool_)) and value in self.choices:
+                return self.choices[self.choices.index(value)]
+            raise InputError(f"{name} must be one of {self.choices}; got {value!r}")
         number = as_number(name, value, self.lowest, self.highest, ends="[]")
         return as_count(name, value, 0) if self.integer else number
 
@@ -75,13 +81,15 @@ class Adapter:
     filters: ClassVar[bool] = True
     #: How the name of a file ends in which `save` writes a result of `with_rows`.
     rows_suffix: ClassVar[str] = ".npy"
-    #: The settings that `search` takes; the first is the one to raise for better recall.
+    #: The settings that `search` takes; the first number is the one to raise for better recall.
     tunable: Mapping[str, Setting] = MappingProxyType({})
 
-    #: The id of each slot. The only attribute that must be set.
+    #: The id of each slot. The only attribute that must be set, unless there are `blocks`.
     ids: IdMap
     #: False for deleted slots; None if there are none.
     live: Mask | None = None
+    #: True if `blocks` and `search` keep to a filter of the source's own, such as a WHERE clause.
+    has_own_filter: bool = False
     #: The stored vectors.
     points: Array | None = None
     #: Each slot's row of `points`, if that is not the slot itself.
@@ -171,6 +179,29 @@ class Adapter:
     def stored_points(self) -> Array | None:
         """Return `points`. Override it if reading them is costly: users may bring their own."""
         return self.points
+
+    def blocks(self) -> Iterable[tuple[Iterable[Any], Any]]:
+        """Yield (ids, vectors) for all rows, in any order, in place of setting `ids` and `points`.
+
+        `as_graph` reads them once, and sets those two on its own shallow copy of the adapter.
+        """
+        raise NotImplementedError
+
+    def slots_of(self, rows: Any, k: int) -> Slots:
+        """Return what `search` must, given a row of ids, of any length, for each query.
+
+        An unknown id is an error or, under a filter of the source's own, counts as leaked.
+        """
+        ids = id_table(rows, "the result of search(queries, k)")[:, :k]
+        slots = self.ids.slots(ids, unknown=FORBIDDEN if self.has_own_filter else None)
+        return np.pad(slots, ((0, 0), (0, k - slots.shape[1])), constant_values=-1)
+
+    def check_setting(self, name: str, value: object) -> Any:
+        """Return a setting's value, or raise `InputError` if `search` cannot take it."""
+        if name not in self.tunable:
+            offered = ", ".join(self.tunable) or "none"
+            raise InputError(f"{self.name} has no search setting {name!r}; it has {offered}")
+        return self.tunable[name].check(name, value)
 
     def layers(self) -> Layers | None:
         """Return the links that a search walks, if any. By default, the stored neighbours."""

@@ -9,6 +9,9 @@ import numpy as np
 from .._core.typing import Array, Mask, Slots
 from ..errors import InputError, InputTypeError
 
+#: Stands among search results for an id that the source's own filter should have kept out.
+FORBIDDEN = -2
+
 
 def id_array(ids: Iterable[Any]) -> Array:
     """Return ids as a 1-D array: of integers if they all are, else of objects."""
@@ -26,6 +29,25 @@ def id_array(ids: Iterable[Any]) -> Array:
         except OverflowError:
             items = list(map(int, items))
     return np.fromiter(items, object, len(items))
+
+
+def id_table(rows: Any, name: str) -> Array:
+    """Return an array, or rows of any lengths, as a 2-D array of ids padded with None."""
+    if hasattr(rows, "__array__"):
+        table = np.asarray(rows)
+    elif isinstance(rows, (list, tuple)) and all(np.iterable(row) for row in rows):
+        if any(getattr(row, "ndim", 1) != 1 for row in rows):
+            raise InputError(f"{name} must be the ids alone, not a tuple with distances")
+        width = max(map(len, rows), default=0)
+        padded = (one for row in rows for one in [*row, *[None] * (width - len(row))])
+        table = id_array(padded).reshape(len(rows), width)
+    else:
+        raise InputTypeError(f"{name} must hold a row of ids for each point, got {rows!r:.60}")
+    if table.ndim != 2:
+        raise InputError(f"{name} must have shape (n, k), got {table.shape}")
+    if table.dtype.kind in "fcb" and table.size:
+        raise InputTypeError(f"{name} must hold integer ids, not {table.dtype}")
+    return table
 
 
 def _table_of(ids: Array, slots: Slots) -> Slots | None:
@@ -77,16 +99,22 @@ class IdMap:
         at = np.searchsorted(known, converted).clip(max=len(known) - 1)
         return np.where((known[at] == converted) & (converted == ids), slots[at], -1)
 
-    def slots(self, ids: Array) -> Slots:
-        """Return the slots of neighbour ids. Padding (-1 or None) gives -1; any other raises."""
+    def slots(self, ids: Array, unknown: int | None = None) -> Slots:
+        """Return the slots of neighbour ids. Padding (-1 or None) gives -1.
+
+        Any other id that no slot has gives `unknown`, or by default raises.
+        """
         slots = self.find(ids)
         if slots.min(initial=0) >= 0:
             return slots
-        unknown = ids[slots < 0]
-        padding = np.iinfo(ids.dtype).max if ids.dtype.kind == "u" else -1
-        for one in unknown[unknown != padding].tolist():
-            if one is not None:
+        absent, padding = ids[slots < 0], np.iinfo(ids.dtype).max if ids.dtype.kind == "u" else -1
+        is_stray = absent != padding
+        is_stray[is_stray] = [one is not None for one in absent[is_stray].tolist()]
+        if is_stray.any():
+            if unknown is None:
+                one = absent[is_stray].tolist()[0]
                 raise InputError(f"id {one!r} is out of range: none of {self.size} points has it")
+            slots[slots < 0] = np.where(is_stray, unknown, -1)
         return slots
 
     def padded_slots(self, ids: Array, counts: Iterable[int], k: int) -> Slots:

@@ -48,8 +48,9 @@ class Layers:
     ) -> Slots:
         """Search as the library does. With `mask_self`, as if each stored query were absent.
 
-        Its row of `twins`, padded with -1, is then absent too. With `bridges`, the search follows
-        the links that would have been made in their place.
+        Only slots in `live` are returned, so leave out of it what a filter forbids as well.
+        A query's row of `twins`, padded with -1, is then absent too. With `bridges`, the search
+        follows the links that would have been made in their place.
         """
         hidden = np.column_stack([queries.slots] if twins is None else [queries.slots, twins])
         assert self.entry is not None

@@ -94,7 +94,7 @@ class RecallResult(Result):
     #: The name of the metric.
     metric: str
     #: The search settings that were in force.
-    settings: dict[str, float]
+    settings: dict[str, Any]
     #: True if only the index's rounded or compressed vectors were at hand.
     lossy_vectors: bool
     #: What was asked of the graph.

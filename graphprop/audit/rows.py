@@ -15,7 +15,7 @@ from .scores import WORST_ROWS_KEPT, Scored
 
 @dataclass(frozen=True)
 class Rows:
-    """The k nearest distinct, live entries of each row. Short rows end in -1, infinitely far."""
+    """The k nearest distinct, eligible entries of each row. Short rows end in -1, at infinity."""
 
     queries: Queries
     slots: Slots

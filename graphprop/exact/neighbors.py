@@ -12,6 +12,7 @@ from ..formats import read_vectors, recorded_metric
 from ..graph.metrics import check_metric
 from ..graph.points import as_queries, hold_points
 from ..graph.spaces import make_space
+from ..graph.streams import is_stream, read_stream
 from .direct import FEWEST_IN_A_BATCH
 from .scanner import Scanner
 
@@ -24,6 +25,7 @@ def exact_neighbors(
     Parameters
     ----------
     points : array, sparse matrix, Dask array or path, of shape (n, dim)
+        Or an iterable of ``(ids, vectors)`` blocks, whose ids the result then holds.
     queries : array, sparse matrix or path, of shape (m, dim), or None
         None asks for the neighbours of every point, itself left out. With
         ``metric="precomputed"``, each query is its row of distances to the n points.
@@ -37,13 +39,17 @@ def exact_neighbors(
     Returns
     -------
     ids : array of shape (m, k)
-        Rows of `points`, nearest first. Ties break by id.
+        Rows of `points`, nearest first. Ties break by row.
     distances : array of shape (m, k)
         In float64. Euclidean distances are not squared.
     """
     if type(points) is not np.ndarray and isinstance(points, (str, os.PathLike)):
         metric = metric or recorded_metric(points)
         points = read_vectors(points, option="graphprop.formats.read_vectors(key=)")
+    if type(points) is not np.ndarray and is_stream(points):
+        vectors, ids = read_stream(points)
+        rows, distances = exact_neighbors(vectors, queries, k, metric=metric, n_jobs=n_jobs)
+        return ids.of(rows), distances
     space = make_space(hold_points(points), check_metric("euclidean" if metric is None else metric))
     k, most = as_count("k", k), space.size - (queries is None)
     if k > most:

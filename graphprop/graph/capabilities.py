@@ -7,6 +7,7 @@ import numpy as np
 from .._core.typing import Array, Mask, Settings, Slots
 from .._utils.progress import short_steps
 from ..adapter import Adapter, ArrayOracle, Oracle
+from ..adapter.ids import FORBIDDEN
 from ..errors import InputError
 from .sources import SearchCallable
 
@@ -41,10 +42,13 @@ class Search:
         found = np.empty((len(queries), k), np.int64)
         # A Python function heeds Ctrl-C itself, and its answers may depend on the batch.
         for step in [slice(None)] if self.is_function else short_steps("searching", len(queries)):
-            found[step] = adapter.search(
-                queries[step], k, settings=settings, allowed=allowed, n_threads=n_threads
-            )
-        if found.min(initial=0) < -1 or found.max(initial=0) >= self._adapter.ids.size:
+            asked = queries[step]
+            rows = adapter.search(asked, k, settings=settings, allowed=allowed, n_threads=n_threads)
+            if len(rows) != len(asked):
+                raise InputError(f"search returned {len(rows)} rows for {len(asked)} queries")
+            found[step] = rows
+        lowest = FORBIDDEN if adapter.has_own_filter else -1
+        if found.min(initial=0) < lowest or found.max(initial=0) >= self._adapter.ids.size:
             raise InputError(f"the {adapter.name} search returned an id that is out of range")
         return found
 

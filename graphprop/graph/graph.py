@@ -13,7 +13,9 @@ from .._core.points.space import DenseSpace, Space
 from .._core.typing import Array, Mask, Metric, Settings, Slots
 from .._utils.validation import as_count
 from ..adapter import Adapter, IdMap, Layers, Oracle
+from ..adapter.ids import FORBIDDEN
 from ..errors import InputError, InputTypeError, PointError
+from ..results import describe_settings
 from .capabilities import Description, NeighborLists, Rewriter, Search
 from .metrics import metric_name
 from .origin import Origin
@@ -21,6 +23,7 @@ from .points import hold_points
 from .rows import rows_of_slots
 from .sources import StoredRows
 from .spaces import make_space
+from .streams import with_blocks_read
 
 DEFAULT_INDEX_K = 10  # the k at which recall is usually quoted
 
@@ -68,7 +71,9 @@ class Graph:
         self.eligible_slots = None if self.eligible is None else np.flatnonzero(self.eligible)
         if len(self) == 0:
             raise InputError("the graph is empty: no point is live and allowed")
-        self.oracle, self.tunable, self.adjacent = adapter.oracle, adapter.tunable, adapter.adjacent
+        self.oracle, self.adjacent = adapter.oracle, adapter.adjacent
+        #: The settings whose larger values search harder.
+        self.tunable = {name: one for name, one in adapter.tunable.items() if not one.choices}
         self.searcher = Search(adapter) if adapter.searchable else None
         self.neighbor_lists = None if self.oracle is None else NeighborLists(adapter, self.oracle)
         self.rewriter, self.about = Rewriter(adapter), Description(adapter)
@@ -80,7 +85,7 @@ class Graph:
 
     def __repr__(self) -> str:
         dim = f" x {self._space.dim}" if self._space is not None and self._space.dim else ""
-        settings = "".join(f", {name}={value:g}" for name, value in self.settings.items())
+        settings = f", {describe_settings(self.settings)}" if self.settings else ""
         return f"<Graph: {self.backend}, {len(self):,}{dim}, {metric_name(self.metric)}{settings}>"
 
     def refresh(self) -> None:
@@ -160,7 +165,7 @@ class Graph:
 
     def with_source(self, source: Any) -> "Graph":
         """Return this graph's points, metric and settings on a rewritten copy of its source."""
-        return self._with_adapter(self._adapter.reopen(source))
+        return self._with_adapter(with_blocks_read(self._adapter.reopen(source)))
 
     def with_neighbors(self, source: Any, oracle: Oracle, k: int) -> "Graph":
         """Return this graph's points and ids with other lists, which `source` holds."""
@@ -182,13 +187,9 @@ class Graph:
             self._layers.append(self._adapter.layers())
         return self._layers[0]
 
-    def with_settings(self, **settings: float) -> "Graph":
+    def with_settings(self, **settings: Any) -> "Graph":
         """Return a view that searches with other settings. The source is left as it is."""
-        tunable = self.tunable
-        for name in settings.keys() - tunable.keys():
-            offered = ", ".join(tunable) or "none"
-            raise InputError(f"{self.backend} has no search setting {name!r}; it has {offered}")
-        checked = {name: tunable[name].check(name, value) for name, value in settings.items()}
+        checked = {name: self._adapter.check_setting(name, one) for name, one in settings.items()}
         view = copy.copy(self)
         view.settings = MappingProxyType({**self.settings, **checked})
         view._chosen_settings = {**self._chosen_settings, **checked}
@@ -201,6 +202,7 @@ class Graph:
     def search(self, queries: Array, k: int, n_threads: int, batch: int | None = None) -> Slots:
         """Return the slots that the index finds, in at most k columns padded with -1.
 
+        An id that the source's own filter forbids has no slot, and gives `FORBIDDEN`.
         `batch` is the number of queries that these were drawn from; by default, of points.
         """
         assert self.searcher is not None
@@ -209,9 +211,12 @@ class Graph:
 
     def count_forbidden(self, found: Slots) -> Slots | None:
         """Count the results of each search that the filter forbids; None if there is no filter."""
-        if self.allowed is None:
+        if self.allowed is None and not self._adapter.has_own_filter:
             return None
-        counts: Slots = ((found >= 0) & ~self.allowed[found]).sum(axis=1)
+        forbidden = found == FORBIDDEN
+        if self.allowed is not None:
+            forbidden |= (found >= 0) & ~self.allowed[found.clip(min=0)]
+        counts: Slots = forbidden.sum(axis=1)
         return counts
 
     def rows_of_slots(self, row_ids: IdMap | None, count: int, what: str) -> Slots | None:

@@ -24,6 +24,7 @@ from ..formats.stores import require_written
 from .cluster import DaskStore
 from .origin import require_whole_mappings
 from .stores import Store
+from .streams import is_stream
 
 #: A checked array, `SparseVectors` or `Store`. Each has a `shape` and a length.
 Points: TypeAlias = Any
@@ -64,6 +65,8 @@ def hold_points(value: Any) -> Points:
 def differs_from_copy(given: Any, held: Points | None) -> bool:
     """Tell whether points that could not be viewed in place have changed since they were held."""
     if given is held or isinstance(given, (str, os.PathLike)) or isinstance(held, Store):
+        return False
+    if is_stream(given):
         return False
     if is_sparse(given):  # holding them again costs no more than comparing them
         return True

@@ -1,6 +1,8 @@
 """Sources that need no library: id arrays, sparse matrices, oracles and search callables."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,8 +22,8 @@ from ..adapter import (
     matrix_with_edges,
 )
 from ..adapter.edges import row_weights
-from ..adapter.ids import id_array
-from ..errors import InputError, InputTypeError
+from ..adapter.ids import id_table
+from ..errors import InputError
 
 WATCHED_ROWS = 1024
 
@@ -52,7 +54,7 @@ class IdArray(StoredRows):
     name = "array"
 
     def __init__(self, source: Any, ids: IdMap | None) -> None:
-        entries = _id_table(source, "the neighbour array")
+        entries = id_table(source, "the neighbour array")
         if entries.size == 0:
             raise InputError(f"the neighbour array is empty, with shape {entries.shape}")
         _check_id_count(ids, len(entries))
@@ -123,38 +125,26 @@ class SearchCallable(Adapter):
     name = "search callable"
     rows_follow_slots = True
 
-    def __init__(self, source: Callable[[Array, int], Any], ids: IdMap) -> None:
+    def __init__(self, source: Callable[..., Any], ids: IdMap) -> None:
         self.source, self.ids = source, ids
+
+    def check_setting(self, name: str, value: object) -> Any:
+        """The function takes its settings as keywords, and alone knows which values are good."""
+        try:
+            with suppress(ValueError):  # a compiled function may show no signature
+                inspect.signature(self.source).bind_partial(None, None, **{name: value})
+        except TypeError as error:
+            raise InputError(
+                f"the search callable has no search setting {name!r}: {error}"
+            ) from None
+        return value
 
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
-        found = _id_table(self.source(queries, k), "the result of search(queries, k)")
-        if len(found) != len(queries):
-            raise InputError(f"search returned {len(found)} rows for {len(queries)} queries")
-        slots = self.ids.slots(found[:, :k])
-        return np.pad(slots, ((0, 0), (0, k - slots.shape[1])), constant_values=-1)
+        return self.slots_of(self.source(queries, k, **settings), k)
 
 
 def _check_id_count(ids: IdMap | None, n_rows: int) -> None:
     if ids is not None and ids.size != n_rows:
         raise InputError(f"there are {ids.size} ids for {n_rows} rows of the graph")
-
-
-def _id_table(rows: Any, name: str) -> Array:
-    """Return an array, or rows of any lengths, as a 2-D array of ids padded with None."""
-    if hasattr(rows, "__array__"):
-        table = np.asarray(rows)
-    elif isinstance(rows, (list, tuple)) and all(np.iterable(row) for row in rows):
-        if any(getattr(row, "ndim", 1) != 1 for row in rows):
-            raise InputError(f"{name} must be the ids alone, not a tuple with distances")
-        width = max(map(len, rows), default=0)
-        padded = (one for row in rows for one in [*row, *[None] * (width - len(row))])
-        table = id_array(padded).reshape(len(rows), width)
-    else:
-        raise InputTypeError(f"{name} must hold a row of ids for each point, got {rows!r:.60}")
-    if table.ndim != 2:
-        raise InputError(f"{name} must have shape (n, k), got {table.shape}")
-    if table.dtype.kind in "fcb" and table.size:
-        raise InputTypeError(f"{name} must hold integer ids, not {table.dtype}")
-    return table

@@ -26,6 +26,7 @@ from .points import Points, differs_from_copy, hold_points
 from .rows import read_row_ids, rows_of_slots
 from .sources import IdArray, SearchCallable, SparseRows, StoredRows
 from .spaces import IdDistanceSpace, make_space
+from .streams import is_stream, read_stream, with_blocks_read
 
 #: A `Graph`, or anything that `as_graph` takes without options.
 GraphLike: TypeAlias = Any
@@ -52,10 +53,11 @@ def as_graph(
     ----------
     source : object
         An index, an (n, k) array of ids, a sparse matrix, a networkx graph, an AnnData,
-        a path, a callable ``search(queries, k) -> ids``, or an `Adapter`.
-    points : array, sparse matrix, Dask array, mapping or path, optional
+        a path, a callable ``search(queries, k, **settings) -> ids``, or an `Adapter`.
+    points : array, sparse matrix, Dask array, mapping, iterable or path, optional
         The vectors, which override any that the source stores. Row i belongs to id i (for
         networkx, to ``list(G)[i]``). With ``metric="precomputed"``, a square distance matrix.
+        An iterable yields ``(ids, vectors)`` blocks, and is read once, into a temporary file.
     metric : str or callable, optional
         "euclidean", "cosine", "inner_product", "manhattan", "precomputed", or a function of two
         vectors. By default the source's own; Euclidean for arrays, sparse matrices and networkx.
@@ -102,6 +104,9 @@ def _wrap(source: Any, points: Any, *arguments: Any) -> Graph:
     graph, held = _read(source, points, *arguments)
     if isinstance(graph.source, Path):
         files |= stamps(graph.about.side_files())
+    if isinstance(points, Iterator) and graph.row_ids and not graph.is_index:
+        # It cannot be read again. A changed index is refused instead, as its vectors may be new.
+        points = [(graph.row_ids.of(slice(None)), held)]
     again = (
         Path(x).absolute() if isinstance(x, (str, os.PathLike)) else x for x in (source, points)
     )
@@ -136,8 +141,17 @@ def _read(
     elif points_key is not None:
         raise InputError("points_key (--points-key) needs `points` to be a file")
     columns = column_names(points)
-    points, row_ids = _read_points(points, ids)
+    streamed, (points, row_ids) = is_stream(points), _read_points(points, ids)
     adapter = open_adapter(source, points, metric, row_ids, backend, dict(options))
+    if (
+        streamed
+        and isinstance(adapter, StoredRows)
+        and not np.array_equal(adapter.ids.of(slice(None)), np.arange(adapter.ids.size))
+    ):
+        raise InputError(
+            "the rows of this graph have no ids, so the blocks must hold the ids 0 to n - 1 in "
+            "order; otherwise pass the points as an array, with `ids`"
+        )
     own_metric = adapter.points_metric if points is None else None
     metric = distance or metric or own_metric or adapter.metric
     if metric is None:
@@ -205,9 +219,14 @@ def build(
 
 def _read_points(points: Any, ids: Any) -> tuple[Points | None, IdMap | None]:
     """Return the checked points, and the id of each of their rows if the user named them."""
-    if isinstance(points, Mapping) and not is_sparse(points):  # a DOK matrix is a dict
-        if ids is not None:
-            raise InputError("points given as a mapping bring their own ids; leave out `ids`")
+    is_mapping = isinstance(points, Mapping) and not is_sparse(points)  # a DOK matrix is a dict
+    if ids is not None and (is_mapping or is_stream(points)):
+        raise InputError(
+            "points given as a mapping or as blocks bring their own ids; leave out `ids`"
+        )
+    if is_stream(points):
+        return read_stream(points)
+    if is_mapping:
         points, ids = list(points.values()), list(points)
     points = None if points is None else hold_points(points)
     return points, None if ids is None else read_row_ids(ids)
@@ -225,7 +244,11 @@ def open_adapter(
     if isinstance(source, Adapter):
         if backend is not None or options:
             raise InputError("an adapter takes no backend or options; give them to its constructor")
-        return source
+        return with_blocks_read(source)
+    if isinstance(source, type) and issubclass(source, Adapter):
+        raise InputTypeError(
+            f"pass what {source.__name__} reads as the source, and it as `backend`"
+        )
     kind = None if backend is None else registry.by_name(backend)
     # A class that is named outright need not recognise its sources, and a string may be a URL.
     taken = kind is not None and (
@@ -249,7 +272,7 @@ def open_adapter(
     if row_ids is not None and points is None:
         raise InputError(f"{kind.name} has its own ids; `ids` only names the rows of `points`")
     check_options(kind, options, kind.name)
-    return kind(source, metric, **options)
+    return with_blocks_read(kind(source, metric, **options))
 
 
 def _read_graph(

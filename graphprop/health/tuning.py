@@ -34,7 +34,7 @@ class Tuning(Result):
     """The outcome of `tune`. It is true only if a setting reaches the target."""
 
     #: For `Graph.with_settings`; None if no setting reaches the target.
-    settings: dict[str, float] | None
+    settings: dict[str, Any] | None
     #: Recall at those settings, or else at the best ones tried.
     recall: RecallResult
     #: The recall that was asked for.
@@ -126,9 +126,9 @@ def tune(
         raise InputError(f"this {graph.backend} graph has no search to tune; see repair")
     if not graph.tunable:
         raise InputError(
-            f"tune has nothing to vary: this {graph.backend} source offers no search setting. "
-            "To check it as it is, give query_recall a `threshold` (on the command line, "
-            "check --min-recall)"
+            f"tune has nothing to vary: this {graph.backend} source offers no search setting "
+            "that is known to raise recall. To check it as it is, give query_recall a `threshold` "
+            "(on the command line, check --min-recall)"
         )
     if graph.compressed:
         raise InputError(f"no setting can be shown to reach a recall: {NEEDS_POINTS}")

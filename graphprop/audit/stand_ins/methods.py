@@ -174,7 +174,7 @@ class LeaveOut(Method):
         graph, k, hidden = reader.graph, reader.k, np.column_stack([queries.slots, twins])
         vectors: Any = reader.space.vectors(queries.slots)
         reader.count_searches(len(queries))
-        factors = [name for name in graph.settings if graph.tunable[name].times_k]
+        factors = [n for n, one in graph.tunable.items() if one.times_k and n in graph.settings]
         counts, visible = (hidden >= 0).sum(axis=1), np.full((len(hidden), k), -1)
         if not factors:  # the first results are the same however many are asked for
             counts[:] = counts.max()
