@@ -1,13 +1,11 @@
 import inspect
-import math
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from graphprop._core.kernels import simd
-from graphprop.exact import Scanner
-from graphprop.mend import links
+from graphprop.planning.search import preferring_walks
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -40,8 +38,7 @@ def simd_level(request):
 
 
 @pytest.fixture
-def always_walk(monkeypatch):
+def always_walk():
     """Make repair walk. At the sizes that tests can afford, it would rightly prefer a scan."""
-    plan = Scanner.plan_for_all
-    monkeypatch.setattr(Scanner, "plan_for_all", lambda scanner, k: (plan(scanner, k)[0], 1e6))
-    monkeypatch.setattr(links, "scan_nanoseconds", lambda space, n_rows: math.inf)
+    with preferring_walks(as_if_rows=10**7):
+        yield

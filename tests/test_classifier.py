@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from planning import prefer_walks
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -16,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import graphprop as gp
+from graphprop.planning.search import preferring_walks
 from reference import METRICS, distances, hnswlib_index, knn, normal
 
 STRATEGIES = ["adaptive", "nsw", "hnsw"]
@@ -46,8 +46,10 @@ def agreement(model, X, y, queries):
 
 
 @pytest.fixture
-def always_walk(monkeypatch):
-    prefer_walks(monkeypatch)
+def always_walk():
+    """At the sizes that tests can afford, `fit` would rightly prefer exact search."""
+    with preferring_walks(above=4096):
+        yield
 
 
 def fitted(X=X, y=Y, **params):
@@ -65,6 +67,27 @@ def fitted(X=X, y=Y, **params):
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@parametrize_with_checks(
+    [
+        gp.CutClassifier(n_jobs=1),
+        gp.CutClassifier(3, weights="distance", metric="manhattan", n_jobs=1),
+    ]
+)
+def test_scikit_learns_checks_on_the_walk(estimator, check):
+    with preferring_walks():
+        check(estimator)
+
+
+def test_the_planner_is_overridden_only_within_its_block():
+    with pytest.raises(NotFittedError):
+        _ = gp.CutClassifier().algorithm_
+    with preferring_walks():
+        assert fitted(X[:20, :2], Y[:20]).algorithm_ == "walk"
+        assert fitted(X[:60, :2], Y[:60]).algorithm_ == "coded_walk"
+    assert fitted(X[:600, :2], Y[:600]).algorithm_ == "kd_tree"
+    assert fitted(X[:600], Y[:600]).algorithm_ == "scan"
 
 
 def test_pipelines_searches_frames_and_text_labels():
@@ -103,7 +126,7 @@ def test_the_adaptive_walk_agrees_with_exact_search(k, weights, metric):
             fitted(metric=metric, weights=weights)
         return
     model = fitted(n_neighbors=k, metric=metric, weights=weights)
-    assert model._fitted.model.kind == "adaptive"
+    assert model.algorithm_ == ("coded_walk" if metric in ("euclidean", "cosine") else "walk")
     errors = np.abs(model.predict_proba(Q) - exact_shares(X, Y, Q, k, metric, weights)).max(axis=1)
     assert np.mean(errors < 0.02) >= 0.975
 
@@ -112,7 +135,7 @@ def test_the_adaptive_walk_agrees_with_exact_search(k, weights, metric):
 def test_projected_codes_at_each_simd_level(simd_level):
     points, y, queries = problem(dim=150)
     model = fitted(points, y)
-    assert model._fitted.model.state["codes"].shape[1] == 64
+    assert model._fitted.model.index.codes.coder.width == 64
     assert agreement(model, points, y, queries) >= 0.99
 
 
@@ -164,8 +187,7 @@ def test_enough_effort_is_exact_on_tiny_awkward_data(seed, n, k, strategy):
     points, y = normal(seed, n, 3)[rng.integers(n, size=n)], rng.integers(2, size=n)
     if strategy != "adaptive":  # only that one breaks ties between duplicates by row
         points = normal(seed, n, 3)
-    with pytest.MonkeyPatch.context() as patch:
-        prefer_walks(patch, above=0)
+    with preferring_walks():
         model = fitted(points, y, n_neighbors=k, strategy=strategy, effort=100)
     np.testing.assert_allclose(
         model.predict_proba(Q[:20, :3]), exact_shares(points, y, Q[:20, :3], k)
@@ -347,7 +369,7 @@ def test_without_a_graph_the_answers_are_exact(strategy, dim, metric):
     model = gp.CutClassifier(5, strategy=strategy, metric=metric).fit(X, y)
     votes = y[np.argsort(distances(queries, X, metric))[:, :5]]
     shares = np.stack([(votes == label).mean(axis=1) for label in range(3)], axis=1)
-    assert model._fitted.model.kind == "exhaustive"
+    assert model.algorithm_ == ("kd_tree" if metric == "manhattan" else "scan")
     np.testing.assert_allclose(model.predict_proba(queries), shares)
     np.testing.assert_allclose(model.predict_proba(queries[:1]), shares[:1])
 
@@ -359,6 +381,6 @@ def test_inner_products_are_walked_from_the_longest_vectors(tmp_path):
         tmp_path / "model"
     )
     model = gp.CutClassifier.load(tmp_path / "model")
-    assert model._fitted.model.kind == "adaptive"
+    assert model.algorithm_ == "walk"
     exact = y[distances(queries, X, "inner_product").argmin(axis=1)]
     assert np.mean(model.predict(queries) == exact) >= 0.98

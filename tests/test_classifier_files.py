@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from planning import prefer_walks
 
 import graphprop as gp
 from graphprop.classify import storage
 from graphprop.classify.model import DEFAULTS
 from graphprop.cli import main
+from graphprop.planning.search import preferring_walks
 from reference import hnswlib_index, normal
 
 X = normal(0, 2500, 4) @ normal(1, 4, 100)
@@ -21,8 +21,9 @@ Y = (X[:, 0] > 0) + 2 * (X[:, 1] > 0)
 
 
 @pytest.fixture(autouse=True)
-def always_walk(monkeypatch):
-    prefer_walks(monkeypatch, above=100)
+def always_walk():
+    with preferring_walks(above=100):
+        yield
 
 
 @pytest.mark.parametrize("mmap", [False, True])
@@ -41,7 +42,7 @@ def test_round_trip(params, n, mmap, tmp_path):
     model = gp.CutClassifier(3, random_state=0, **params).fit(X[:n], Y[:n])
     model.save(tmp_path / "model")
     loaded = gp.CutClassifier.load(tmp_path / "model", mmap=mmap)
-    assert loaded.get_params() == model.get_params()
+    assert (loaded.get_params(), loaded.algorithm_) == (model.get_params(), model.algorithm_)
     assert np.array_equal(loaded.predict_proba(Q), model.predict_proba(Q))
     assert loaded._fitted.model.state["points"].flags.writeable != mmap
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
@@ -110,6 +111,15 @@ def test_wrong_contents_under_valid_checksums_never_crash(strategy, tmp_path):
             except ValueError:
                 refused += 1
     assert refused > 40
+
+
+def test_a_file_of_a_later_format_is_refused(tmp_path):
+    gp.CutClassifier().fit(X[:9], Y[:9]).save(path := tmp_path / "model")
+    whole = path.read_bytes()
+    assert whole[16:20] == b"\2\0\0\0"
+    path.write_bytes(whole[:16] + b"\3" + whole[17:])
+    with pytest.raises(gp.InputError, match="format version 3; this graphprop reads 1 to 2"):
+        gp.CutClassifier.load(path)
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path):

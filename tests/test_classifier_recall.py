@@ -8,17 +8,18 @@ from benchmarks.class_recall import METRICS, fit, worst_gap
 from benchmarks.regimes import REGIMES, shifts
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from planning import prefer_walks
 from scipy.sparse.csgraph import dijkstra
 
 import graphprop as gp
 from graphprop.graph.links import layer_matrix
+from graphprop.planning.search import preferring_walks
 from reference import distances, normal
 
 
 @pytest.fixture(autouse=True)
-def always_walk(monkeypatch):
-    prefer_walks(monkeypatch, above=100)
+def always_walk():
+    with preferring_walks(above=100):
+        yield
 
 
 def exact_classes(X, y, queries, k, metric):
@@ -32,7 +33,7 @@ def test_no_class_loses_two_points(number, regime):
     X, y, queries, truth = REGIMES[regime](rng, 5000)
     k, metric = (1, 5)[(number + number // 4) % 2], METRICS[number % 4]
     model = fit(X, y, k, metric, "graph" if number % 3 == 0 else "fit")
-    assert model._fitted.model.kind == "adaptive"
+    assert model.algorithm_.endswith("walk")
     tested = np.concatenate([np.flatnonzero(truth == one)[:200] for one in np.unique(truth)])
     for name, shifted in shifts(queries[tested], rng):
         exact = exact_classes(X, y, shifted, k, metric)
@@ -50,13 +51,12 @@ def test_the_exact_search_is_exact_for_few_queries_and_for_many(seed, metric, di
     rng = np.random.default_rng(seed)
     distinct = np.rint(9 * normal(seed, 500, 4) @ normal(1, 4, dim)).clip(-127, 127)
     X = distinct[rng.integers(500, size=700)]
-    with pytest.MonkeyPatch.context() as patch:
-        prefer_walks(patch, above=100)
+    with preferring_walks(above=100):
         model = fit(X, (X[:, 0] > 0) * 1, 3, metric, "fit")._fitted.model
     queries = X[:40] + noise * normal(seed + 1, 40, dim)
     table = distances(queries, X, metric)
     poor = np.argsort(table)[:, 5:8]
-    many, few = (model.recheck.nearest(queries[:count], poor[:count], 1) for count in (40, 20))
+    many, few = (model.index.exactly(queries[:count], poor[:count], 1) for count in (40, 20))
     np.testing.assert_allclose(many[1], np.sort(table)[:, :3], rtol=1e-5, atol=1e-9)
     assert np.array_equal(few[0], many[0][:20])
 
@@ -66,15 +66,14 @@ def islands():
     """100 classes, of which no two are linked, and queries that lie well outside them."""
     centres, y = normal(0, 100, 30), np.arange(3000) % 100
     X, queries = centres[y] + 0.02 * normal(1, 3000, 30), centres + normal(2, 100, 30)
-    with pytest.MonkeyPatch.context() as patch:
-        prefer_walks(patch, above=100)
+    with preferring_walks(above=100):
         return fit(X, y, 1, "euclidean", "graph"), X, y, queries
 
 
 def test_every_vertex_can_be_reached_from_the_starts(islands):
-    model = islands[0]._fitted.model
-    starts = model.state["cluster_starts"]
-    assert np.isfinite(dijkstra(layer_matrix(model.layer), indices=starts, min_only=True)).all()
+    index = islands[0]._fitted.model.index
+    starts = index.cluster_starts
+    assert np.isfinite(dijkstra(layer_matrix(index.layer), indices=starts, min_only=True)).all()
 
 
 def test_remote_queries_are_exact_alone_together_and_after_saving(islands, tmp_path):
@@ -105,7 +104,7 @@ def test_remote_queries_under_other_metrics(metric):
         gp.CutClassifier(metric=metric, strategy=strategy, random_state=0, n_jobs=1).fit(X, y)
         for strategy in ("adaptive", "exact")
     )
-    assert model._fitted.model.kind == "adaptive"
+    assert model.algorithm_.endswith("walk")
     assert np.array_equal(model.predict(queries), exact.predict(queries))
 
 

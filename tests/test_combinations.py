@@ -10,7 +10,6 @@ from sklearn.neighbors import kneighbors_graph
 
 import graphprop as gp
 from graphprop.cli import main
-from graphprop.mend import neighbors
 from reference import damaged, distances, hnswlib_index, normal, row_recalls
 
 POINTS = normal(0, 400, 6)
@@ -25,14 +24,14 @@ HOLDERS = {
 
 
 @pytest.mark.parametrize("holder", HOLDERS)
-def test_stored_rows(holder, monkeypatch):
+@pytest.mark.usefixtures("always_walk")
+def test_stored_rows(holder):
     graph = gp.as_graph(ROWS, **HOLDERS[holder])
     found, plain = gp.diagnose(graph, rng=0), gp.diagnose(gp.as_graph(ROWS, POINTS), rng=0)
     assert found.recall.value == plain.recall.value
     assert [one.cause for one in found.findings] == [one.cause for one in plain.findings]
     if holder != "precomputed":
         assert found.duplicate_groups == (found.zero_vectors,) == ((0, 1, 2),)
-    monkeypatch.setattr(neighbors, "scan_nanoseconds", lambda space, n_rows: 1e7)
     assert row_recalls(POINTS, gp.repair(graph, rng=0).repaired, 5).mean() >= 0.99
 
 

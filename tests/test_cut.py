@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from planning import prefer_walks
 from scipy.sparse import csr_array
 
 import graphprop as gp
+from graphprop.planning.search import preferring_walks
 from reference import distances, knn, normal
 
 POINTS = normal(0, 300, 2)
@@ -47,9 +47,9 @@ def test_the_cut_of_a_given_graph():
 
 
 @pytest.mark.parametrize(("strategy", "small"), [("adaptive", 0), ("adaptive", 999), ("hnsw", 0)])
-def test_every_strategy_shows_its_path_and_plot(strategy, small, monkeypatch):
-    prefer_walks(monkeypatch, above=small)
-    model = gp.CutClassifier(strategy=strategy, random_state=0).fit(POINTS, LABELS)
+def test_every_strategy_shows_its_path_and_plot(strategy, small):
+    with preferring_walks(above=small):
+        model = gp.CutClassifier(strategy=strategy, random_state=0).fit(POINTS, LABELS)
     for query in normal(1, 20, 2):
         path = model.path(query)
         assert path.labels == tuple(LABELS[list(path.vertices)])

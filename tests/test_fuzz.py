@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 import scipy.sparse
 import writers
-from planning import prefer_walks
 
 import graphprop as gp
 from graphprop.classify import storage
 from graphprop.errors import InputTypeError
+from graphprop.planning.search import preferring_walks
 from reference import hnswlib_index, knn, normal
 
 CASES = int(os.environ.get("GRAPHPROP_FUZZ_CASES", "80"))
@@ -117,8 +117,9 @@ READERS = {
 
 
 @pytest.fixture(autouse=True)
-def always_walk(monkeypatch):
-    prefer_walks(monkeypatch, above=100)
+def always_walk():
+    with preferring_walks(above=100):
+        yield
 
 
 @pytest.mark.filterwarnings("ignore")

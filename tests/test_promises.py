@@ -13,13 +13,13 @@ from collections import Counter
 import numpy as np
 import pytest
 import scipy.sparse
-from planning import prefer_walks
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 from scipy.stats import binom
 
 import graphprop as gp
 import promise_sources as sources
 from graphprop.audit.choosing import NeedsQueriesError
+from graphprop.planning.search import preferring_walks
 from libraries import library
 from promise_data import POOL, Judge, draw_data, pick
 from promise_sources import GRAPHS, INDEXES, draw_source
@@ -444,13 +444,19 @@ def one_faiss_thread():
     faiss.omp_set_num_threads(before)
 
 
+@pytest.fixture
+def classifier_walks():
+    with preferring_walks(above=20):
+        yield
+
+
 @pytest.mark.usefixtures("one_faiss_thread")
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__name__)
 def test_promises(call, tmp_path, request):
     if call is graph_repair_by_walking:
         request.getfixturevalue("always_walk")
     if call is classifier_by_walking:
-        prefer_walks(request.getfixturevalue("monkeypatch"), above=20)
+        request.getfixturevalue("classifier_walks")
     numbers = [int(ONLY)] if ONLY else range(-(-CASES // len(CALLS)))
     tally, broken, refused = {}, [], 0
     for number in numbers:

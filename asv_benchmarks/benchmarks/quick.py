@@ -123,8 +123,8 @@ class Classify(Built):
 
     def track_distances_a_query(self, _: object) -> float:
         model = self.model._fitted.model
-        rule = model.rule(1, False, model.state["beam"])
-        return sum(model.graph.neighbors(self.queries, rule, 1)[2]) / len(self.queries)
+        counts = model.graph.neighbors(self.queries, model.index.rule(1, False, model.effort), 1)[3]
+        return sum(counts[1:]) / len(self.queries)
 
     def track_miss_rate(self, _: object) -> float:
         return float(np.mean(self.model.predict(self.queries) != self.labels))

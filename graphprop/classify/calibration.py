@@ -1,14 +1,15 @@
-"""Chooses the cheapest settings at which the adaptive walk passes every trial, class by class."""
+"""Chooses the cheapest effort at which a walk is as good as exact k-NN in every class."""
 
 import numpy as np
 
 from .._core.typing import Array, Mask
-from ..planning.costs import distance_nanoseconds
-from .adaptive import AdaptiveModel
-from .model import State
+from .._core.vote import Ballot
+from .._core.walk.cut_graph import CutGraph
+from ..neighbors.index import Effort, NeighborIndex
+from ..planning.search import exact_nanoseconds, walk_nanoseconds
+from .model import Request
 from .rare import TOLERATED_LOSS, RareClasses
-from .training import Training
-from .trials import Trial
+from .validation import ValidationSet
 
 # None is narrower, as hidden training points can be easier than queries: video frames have twins.
 BEAMS = (32, 40, 48, 64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096)
@@ -16,10 +17,10 @@ BEAMS = (32, 40, 48, 64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096)
 PATIENCE = 3
 # The limits of remoteness that are tried leave these shares of the uniform sample beyond them.
 SHARES_BEYOND = (0, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
-# Trials cannot foresee every query. Whatever they say, a walk is repeated beyond what 99.5% of
+# No sample foresees every query. Whatever it says, a walk is repeated beyond what 99.5% of
 # the sample reaches, taken within this range, and is never trusted beyond the last figure.
 LOOSEST_NEAR, LOOSEST_FAR = (1.5, 2.0), 2.5
-# No trial may disagree with exact k-NN more often than the 2 points that a class may lose.
+# No set may disagree with exact k-NN more often than the 2 points that a class may lose.
 MOST_DISAGREEMENT = 0.02
 
 #: The remoteness beyond which a query is walked again, and that beyond which it is then scanned.
@@ -31,29 +32,70 @@ def tolerated_disagreement(beam: float) -> float:
     return min(max(0.005, 0.005 * beam / 48), MOST_DISAGREEMENT)
 
 
+class Calibration:
+    """Walks an index on its validation sets."""
+
+    def __init__(self, index: NeighborIndex, tags: Array, ballot: Ballot, request: Request) -> None:
+        self.index, self.tags, self.ballot, self.request = index, tags, ballot, request
+        self.rare = RareClasses(index.members.vertices(), ballot.labels)
+        #: The vertices that every query is compared with, at the cheapest effort so far.
+        self.watched = self.rare.vertices()
+        self.graph = CutGraph(index, tags, self.watched)
+
+    def cheapest_effort(self, sets: list[ValidationSet]) -> Effort | None:
+        """Return None if a scan costs less than any that passes."""
+        lowest = scan_cost = exact_nanoseconds(self.index.space, len(self.ballot.labels))
+        best: Effort | None = None
+        beams, order = list(BEAMS), list(range(1, len(sets)))
+        while beams and (best is None or beams[0] <= PATIENCE * best.beam):
+            beam = beams.pop(0)
+            scores = [Score(self, one, beam) for one in sets]
+            uniform, by_class = scores[:2]
+            if uniform.first.take(True).cost() >= lowest:
+                break
+            loosest = uniform.loosest_limits()
+            if uniform.disagreement(loosest) > tolerated_disagreement(beam):
+                continue
+            if self.rare.watch_losers(by_class.held_out.labels, by_class.losses(loosest)):
+                self.graph = CutGraph(self.index, self.tags, self.rare.vertices())
+                beams.insert(0, beam)
+                continue
+            for cost, limits in uniform.priced_limits(scan_cost):
+                if cost >= lowest:
+                    break
+                failed = next((at for at in order if not scores[at].passes(limits)), None)
+                if failed is None:
+                    best, lowest, self.watched = Effort(beam, *limits), cost, self.rare.vertices()
+                else:  # it is the likeliest to fail again, which spares the others' walks
+                    order.sort(key=failed.__ne__)
+        return best
+
+
 class Walks:
-    """One kind of walk for a trial's queries. Each is taken only once it is asked for."""
+    """One kind of walk for a validation set. Each is taken only once it is asked for."""
 
     def __init__(
-        self, model: AdaptiveModel, trial: Trial, training: Training, beam: float, *, thorough: bool
+        self, on: Calibration, held_out: ValidationSet, beam: float, thorough: bool
     ) -> None:
-        self.model, self.trial, self.training = model, trial, training
-        self.rule = model.rule(trial.k, training.request.weighted, beam, thorough=thorough)
-        self.rule["near"] = 0  # so that the remoteness holds for any limit
-        self.answers, self.remoteness = np.full(len(trial.exact), -1), np.zeros(len(trial.exact))
-        self.nanoseconds = 0.0
+        self.on, self.held_out, count = on, held_out, len(held_out.exact)
+        # With `near` at 0, the remoteness holds for any limit.
+        self.rule = on.index.rule(
+            held_out.k, on.request.weighted, Effort(beam, 0), thorough=thorough
+        )
+        self.answers, self.remoteness, self.nanoseconds = np.full(count, -1), np.zeros(count), 0.0
 
     def take(self, wanted: Mask | bool) -> "Walks":
-        todo, model = np.flatnonzero(wanted & (self.answers < 0)), self.model
+        todo, on = np.flatnonzero(wanted & (self.answers < 0)), self.on
         if len(todo):
-            n_threads, weighted = self.training.request.n_threads, self.rule["weighted"]
-            rows, distances, self.remoteness[todo], (_, coded, exact) = model.graph.neighbors(
-                self.trial.queries[todo], self.rule, n_threads, self.trial.hidden[todo]
+            rows, distances, self.remoteness[todo], (_, coded, exact) = on.graph.neighbors(
+                self.held_out.queries[todo],
+                self.rule,
+                on.request.n_threads,
+                self.held_out.hidden[todo],
             )
-            self.answers[todo] = self.training.ballot.count(rows, distances, weighted, False)
-            width = model.state["codes"].shape[1] if coded else 0
-            space = model.make_space(model.state["points"][:1])
-            self.nanoseconds += coded * (12 + width / 12) + exact * distance_nanoseconds(space)
+            self.answers[todo] = on.ballot.count(rows, distances, on.request.weighted, False)
+            width = on.index.codes.coder.width if on.index.codes else 0
+            self.nanoseconds += walk_nanoseconds(on.index.space, width, coded, exact)
         return self
 
     def cost(self) -> float:
@@ -61,38 +103,36 @@ class Walks:
         return self.nanoseconds / max(int((self.answers >= 0).sum()), 1)
 
 
-class Attempt:
-    """A trial at one beam."""
+class Score:
+    """How one beam does on a validation set."""
 
-    def __init__(self, model: AdaptiveModel, trial: Trial, training: Training, beam: float) -> None:
-        self.trial = trial
-        self.first, self.second = (
-            Walks(model, trial, training, beam, thorough=thorough) for thorough in (False, True)
-        )
+    def __init__(self, on: Calibration, held_out: ValidationSet, beam: float) -> None:
+        self.held_out = held_out
+        self.first, self.second = (Walks(on, held_out, beam, again) for again in (False, True))
 
     def answers(self, limits: Limits) -> Array:
         """Return the classes that `predict` would give."""
         again = self.first.take(True).remoteness > limits[0]
         scanned = again & (self.second.take(again).remoteness > limits[1])
-        choices = [self.trial.exact, self.second.answers]
+        choices = [self.held_out.exact, self.second.answers]
         return np.select([scanned, again], choices, self.first.answers)
 
     def losses(self, limits: Limits) -> Array:
         """Return 1 where only exact k-NN gives a query's class, -1 where only the walk does."""
-        labels = self.trial.labels
-        losses: Array = (self.trial.exact == labels) * 1.0 - (self.answers(limits) == labels)
+        labels = self.held_out.labels
+        losses: Array = (self.held_out.exact == labels) * 1.0 - (self.answers(limits) == labels)
         return losses
 
     def disagreement(self, limits: Limits) -> float:
-        return float(np.mean(self.answers(limits) != self.trial.exact))
+        return float(np.mean(self.answers(limits) != self.held_out.exact))
 
     def passes(self, limits: Limits) -> bool:
-        labels, losses = self.trial.labels, self.losses(limits)
+        labels, losses = self.held_out.labels, self.losses(limits)
         beyond = np.bincount(labels, losses - TOLERATED_LOSS)
         excess = self.disagreement(limits) - MOST_DISAGREEMENT
-        # One standard deviation is put down to chance. Shifted trials, many and small, get two.
+        # One standard deviation is put down to chance. Shifted sets, many and small, get two.
         variances = np.bincount(labels, losses**2)
-        if not self.trial.shifted:
+        if not self.held_out.shifted:
             return bool((beyond <= np.sqrt(variances)).all() and excess <= 0)
         return bool(
             (beyond <= 2 * np.sqrt(variances)).all()
@@ -118,38 +158,3 @@ class Attempt:
                 cost = walk + np.mean(remoteness > near) * second_walk + scans
                 priced.append((float(cost), (near, far)))
         return sorted(priced, key=lambda pair: (pair[0], -pair[1][1]))
-
-
-def calibrate(
-    state: State, trials: list[Trial], training: Training, scan_cost: float
-) -> AdaptiveModel | None:
-    """Return the model with the cheapest settings that pass, or None if a scan costs less."""
-    rare = RareClasses(state, training.ballot.labels)
-    model = AdaptiveModel({**state, "watched": rare.vertices()}, training.make_space)
-    best: State | None = None
-    lowest, beams, order = scan_cost, list(BEAMS), list(range(1, len(trials)))
-    while beams:
-        beam = beams.pop(0)
-        if best is not None and beam > PATIENCE * best["beam"]:
-            break
-        attempts = [Attempt(model, trial, training, beam) for trial in trials]
-        uniform, by_class = attempts[:2]
-        if uniform.first.take(True).cost() >= lowest:
-            break
-        loosest = uniform.loosest_limits()
-        if uniform.disagreement(loosest) > tolerated_disagreement(beam):
-            continue
-        if rare.watch_losers(by_class.trial.labels, by_class.losses(loosest)):
-            model = AdaptiveModel({**state, "watched": rare.vertices()}, training.make_space)
-            beams.insert(0, beam)
-            continue
-        for cost, limits in uniform.priced_limits(scan_cost):
-            if cost >= lowest:
-                break
-            failed = next((at for at in order if not attempts[at].passes(limits)), None)
-            if failed is None:
-                best = {**model.state, "beam": beam, "near": limits[0], "far": limits[1]}
-                lowest = cost
-            else:  # it is the likeliest to fail again, which spares the others' walks
-                order.sort(key=failed.__ne__)
-    return None if best is None else AdaptiveModel(best, training.make_space)

@@ -11,11 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .._core.typing import Array, Metric
-from .._utils.validation import (
-    column_names,
-    is_dask,
-    require_same_order,
-)
+from .._utils.validation import column_names, is_dask, require_same_order
 from ..errors import InputError
 from ..graph import GraphLike, as_graph
 from . import saving
@@ -68,6 +64,9 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     classes_ : array of shape (n_classes,)
         The labels seen in `fit`, sorted.
+    algorithm_ : str
+        How neighbours are found: "coded_walk", "walk" (on exact distances), "kd_tree", "scan",
+        "nsw", "hnsw" or "precomputed".
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : array of str
@@ -117,6 +116,12 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
+
+    @property
+    def algorithm_(self) -> str:
+        """How the fitted classifier finds neighbours."""
+        check_is_fitted(self)
+        return self._fitted.model.algorithm
 
     def fit(self, X: Any, y: Any) -> Self:
         """Build the graph, and choose what the strategy leaves open.

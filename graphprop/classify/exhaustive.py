@@ -1,25 +1,24 @@
 """Exact search, for data on which no walk is faster: the scan, or in few dimensions a k-d tree."""
 
+import copy
+import sys
 from functools import cached_property
 
 import numpy as np
 
-from .._core.scan.tree import Tree
 from .._core.typing import Array, Floats, Slots
 from .._core.walk.layer import Layer
 from .._utils.validation import require_finite
 from ..adapter import Layers
 from ..errors import InputError
-from ..exact import Scanner, trees
+from ..exact import Scanner
 from ..exact.neighbors import search_all, smallest
 from ..graph.nsw import nsw_links
-from ..planning.costs import scan_nanoseconds
-from ..planning.scan import may_have_tree
+from ..neighbors.stored import State
+from ..neighbors.vertices import SpaceMaker
+from ..planning.search import plans_tree
 from .layered import LayeredModel
-from .model import Links, Model, Request, SpaceMaker, State
-
-# In more dimensions a tree seldom helps, so the scanner tries one only for many queries.
-TREE_DIMENSIONS = 16
+from .model import Links, Model, Request
 
 
 class ExhaustiveModel(Model):
@@ -27,25 +26,28 @@ class ExhaustiveModel(Model):
 
     def __init__(self, state: State, make_space: SpaceMaker) -> None:
         super().__init__(state, make_space)
-        self.space = make_space(state["points"])
+        self.space, self.k = make_space(state["points"]), state.get("k", 1)
         self._scanners: dict[int, Scanner] = {}
-        self._plan: tuple[Tree | None, float] | None = None
 
-    def plan(self, k: int) -> tuple[Tree | None, float]:
-        """Return the tree, if one beats the scan, and the nanoseconds that a query takes."""
-        if self._plan is None:
-            self._plan = None, scan_nanoseconds(self.space, self.space.size)
-            if may_have_tree(self.space, TREE_DIMENSIONS):
-                self._plan = trees.tried_tree(self.space, None, None, k)
-        return self._plan
+    @cached_property
+    def scanner(self) -> Scanner:
+        """Planned once, for the k of `fit`, so that a loaded model takes the same way."""
+        space, tried = self.space, plans_tree(self.space)
+        if tried and space.on_disk:  # a tree holds the points in memory in any case
+            space = self.make_space(np.array(self.state["points"]))
+        scanner = Scanner(space, None, 1)
+        scanner.tree_for(None, self.k, total=sys.maxsize if tried else 0)
+        return scanner
+
+    @property
+    def algorithm(self) -> str:
+        return "scan" if self.scanner.tree_for(None, self.k, total=0) is None else "kd_tree"
 
     def neighbors(self, queries: Array, request: Request) -> tuple[Slots, Floats]:
-        k, n_threads = request.k, request.n_threads
-        if (tree := self.plan(k)[0]) is not None:
-            return tree.nearest(self.space.query_probes(queries), k, None, n_threads)[:2]
-        if n_threads not in self._scanners:  # a scanner remembers its planning
-            self._scanners[n_threads] = Scanner(self.space, None, n_threads)
-        return search_all(self._scanners[n_threads], queries, k)
+        if (scanner := self._scanners.get(request.n_threads)) is None:
+            scanner = copy.copy(self.scanner)  # which shares the tree
+            scanner.n_threads, self._scanners[request.n_threads] = request.n_threads, scanner
+        return search_all(scanner, queries, request.k)
 
     @cached_property
     def _walkable(self) -> LayeredModel:

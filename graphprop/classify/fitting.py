@@ -16,13 +16,12 @@ from ..graph import Graph
 from ..graph.metrics import check_metric
 from ..graph.rows import read_row_ids
 from ..graph.spaces import make_space
-from .builder import Builder
+from ..neighbors.builder import Builder
 from .exhaustive import PrecomputedModel
 from .fitted import Fitted, request_of
 from .hvdm import Hvdm, categorical_mask
 from .model import STRATEGIES, Model
-from .strategy import fit_model
-from .training import Training
+from .strategy import Training, fit_model
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Fitter:
         if self.metric == "precomputed":
             model = _by_columns(np.arange(make_space(points, "precomputed").size))
         else:
-            model = self._compile(points, np.arange(len(points)), builder, ballot, hvdm)
+            model = self._fit(points, np.arange(len(points)), builder, ballot, hvdm)
         width = table.shape[1]
         return Fitted(model, self.metric, classes, ballot, width, None, columns, names, hvdm)
 
@@ -89,14 +88,14 @@ class Fitter:
             raise InputError(f"this {graph.backend} graph has no {lacking}; use fit instead")
         training_rows = np.full(graph.space.size, -1)
         training_rows[slots] = np.arange(len(slots))
-        return self._compile(points, training_rows, graph.layers, ballot, None)
+        return self._fit(points, training_rows, graph.layers, ballot, None)
 
     def _ballot(self, y: Array) -> tuple[Array, Ballot]:
         self.check_labels(y)
         classes, labels = np.unique(y, return_inverse=True)
         return classes, Ballot(labels.astype(np.int32), len(classes))
 
-    def _compile(
+    def _fit(
         self, points: Array, rows: Slots, links: Layers | Builder, ballot: Ballot, hvdm: Hvdm | None
     ) -> Model:
         maker = hvdm.space if hvdm else partial(make_space, metric=self.metric)

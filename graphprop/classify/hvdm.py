@@ -7,7 +7,7 @@ import numpy as np
 from .._core.points.hvdm import HvdmSpace
 from .._core.typing import Array, Floats, Mask
 from ..errors import InputError
-from .model import State
+from ..neighbors.stored import State
 
 UNSEEN = 0  # the profile, all zeros, of a category that training did not show
 

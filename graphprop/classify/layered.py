@@ -6,9 +6,11 @@ from .._core.typing import Array, Floats, Slots
 from .._core.walk.layer import Layer
 from .._core.walk.search import Searcher
 from ..adapter import Layers
-from .model import Links, Model, Request, SpaceMaker, State
+from ..neighbors.stored import State
+from ..neighbors.vertices import SpaceMaker
+from .model import Links, Model, Request
 
-QUERIES_AT_ONCE = 512
+QUERIES_AT_ONCE = 512  # queries are copied to float64, and the copy should stay in the cache
 
 
 class LayeredModel(Model):
@@ -55,6 +57,10 @@ class LayeredModel(Model):
             layers.append(Layer(space.size, state[f"links{level}"], starts, counts, members))
         live = self.rows >= 0
         self.searcher = Searcher(space, layers, state["entry"], None if live.all() else live)
+
+    @property
+    def algorithm(self) -> str:
+        return "nsw" if self.searcher.entry < 0 else "hnsw"
 
     def neighbors(self, queries: Array, request: Request) -> tuple[Slots, Floats]:
         if len(queries) <= QUERIES_AT_ONCE:

@@ -1,11 +1,11 @@
 """What the estimator asks of a fitted strategy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
-from .._core.points.space import Space
 from .._core.typing import Array, Floats, Slots
+from ..neighbors.stored import State
+from ..neighbors.vertices import SpaceMaker
 
 STRATEGIES = ("adaptive", "exact", "nsw", "hnsw")
 
@@ -21,11 +21,6 @@ DEFAULTS: dict[str, Any] = {
     "stop_layer": 0,
     **dict.fromkeys(["n_jobs", "random_state", "build_options", "categorical_features"]),
 }
-
-#: A flat mapping of arrays and JSON values, from which a model is rebuilt.
-State: TypeAlias = dict[str, Any]
-#: Puts points under the classifier's metric.
-SpaceMaker: TypeAlias = Callable[[Array], Space]
 
 
 class Request(NamedTuple):
@@ -50,7 +45,7 @@ class Links(NamedTuple):
 
 
 class Model(ABC):
-    """Finds the training rows that vote. All that it knows is in `state`."""
+    """Finds the training rows that vote. It is made from `state`, which files and pickles hold."""
 
     kind: ClassVar[str]
 
@@ -59,6 +54,10 @@ class Model(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.state, self.make_space)
+
+    @property
+    def algorithm(self) -> str:
+        return self.kind
 
     @abstractmethod
     def neighbors(self, queries: Array, request: Request) -> tuple[Slots, Floats]:

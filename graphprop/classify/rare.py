@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from .._core.typing import Array
-from .model import State
+from .._core.typing import Array, Slots
 
-# Half of the 2 points that a class may lose, as trials are only samples.
+# Half of the 2 points that a class may lose, as validation sets are only samples.
 TOLERATED_LOSS = 0.01
 # A class is rare below this share of the class that a typical point is in.
 RARE_SHARE = 0.2
@@ -18,10 +17,10 @@ MOST_WATCHED = 4096
 class RareClasses:
     """Sizes are counted in vertices, so repeating a class's rows does not make it common."""
 
-    def __init__(self, state: State, labels: Array) -> None:
-        n_classes, row_starts = int(labels.max()) + 1, state["row_starts"]
-        vertices = np.repeat(np.arange(len(row_starts) - 1), np.diff(row_starts))
-        pairs = np.unique(vertices * n_classes + labels[state["rows"]])
+    def __init__(self, vertices: Slots, labels: Array) -> None:
+        """Take each training row's vertex and label."""
+        n_classes = int(labels.max()) + 1
+        pairs = np.unique(vertices * n_classes + labels)
         self.members, self.labels = np.divmod(pairs, n_classes)
         self.sizes = np.bincount(self.labels)
         self.rare = self.sizes <= min(RARE_SHARE * np.median(self.sizes[self.labels]), MOST_WATCHED)
@@ -31,7 +30,7 @@ class RareClasses:
         return np.unique(self.members[self.watched[self.labels]]).astype(np.int32)
 
     def watch_losers(self, labels: Array, losses: Array) -> bool:
-        """Also watch the rare classes that lose recall in a trial. Return whether any is new."""
+        """Also watch the rare classes that lose recall in validation. Return whether any is new."""
         lost, tried = (np.bincount(labels, one, len(self.sizes)) for one in (losses, None))
         unwatched = self.rare & ~self.watched
         # Small classes may each hide a loss that shows in all of them together.

@@ -17,10 +17,11 @@ from .._core.walk.codes import aligned_zeros
 from .._utils.files import atomic_path, mapped_bytes
 from ..errors import InputError
 from ..formats.paths import existing_file
-from .model import State
+from ..neighbors.stored import State
 
 MAGIC = b"\x89GRAPHPROP-CUT\r\n"
-VERSION = 1
+# Version 2 adds fields that change the answers, which a reader of version 1 would ignore.
+VERSION = 2
 PREFIX = struct.Struct("<16sIIQ")
 ALIGNMENT = 128
 # Mapping exists to leave these on disk, so only a full load checks them.
@@ -66,8 +67,10 @@ def read(name: str | os.PathLike[str], mmap: bool) -> dict[str, State]:
     if len(data) < PREFIX.size or bytes(data[: len(MAGIC)]) != MAGIC:
         raise InputError(f"{path} is not a graphprop model")
     _, version, checksum, length = PREFIX.unpack(bytes(data[: PREFIX.size]))
-    if version != VERSION:
-        raise InputError(f"{path} has format version {version}; this graphprop reads {VERSION}")
+    if not 1 <= version <= VERSION:
+        raise InputError(
+            f"{path} has format version {version}; this graphprop reads 1 to {VERSION}"
+        )
     encoded = data[PREFIX.size : PREFIX.size + min(length, len(data))]
     if zlib.crc32(encoded.data) != checksum:
         raise InputError(f"{path} is damaged or truncated: its header fails its checksum")

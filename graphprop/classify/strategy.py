@@ -1,56 +1,83 @@
 """Fits the chosen strategy, or exact search where no graph would repay its building."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
-from .._core.points.space import Space
+import numpy as np
+
+from .._core.typing import Array, Slots
+from .._core.vote import Ballot
 from ..adapter import Layers
-from ..planning.costs import scan_nanoseconds
-from ..planning.scan import may_have_tree
-from .builder import Builder
-from .compile import compile_adaptive
-from .exhaustive import TREE_DIMENSIONS
+from ..neighbors.build import build_index
+from ..neighbors.builder import Builder
+from ..neighbors.stored import state_of
+from ..neighbors.vertices import SpaceMaker, Vertices, narrowed
+from ..planning import search as plan
+from .adaptive import AdaptiveModel
+from .calibration import Calibration
+from .exhaustive import ExhaustiveModel
 from .layered import LayeredModel
-from .model import Model
-from .training import Training
-from .vertices import narrowed
+from .model import Model, Request
+from .validation import ValidationSampler
 
-# Up to this many points, building a graph costs more than it is likely to save.
-SMALL_DATA = 4096
-SMALL_DATA_IN_PYTHON = 128
-# Nor is one built for up to this many, if scanning them takes about as long as a walk.
-CHEAP_DATA, WALK_NANOSECONDS = 10_000, 8000
-# Nor for any number, if a k-d tree is that fast.
-TREE_NANOSECONDS = 5000
+
+class Training(NamedTuple):
+    """`rows` gives each point's training row, or -1 for a deleted one."""
+
+    points: Array
+    rows: Slots
+    ballot: Ballot
+    make_space: SpaceMaker
+    request: Request
+    rng: np.random.Generator
 
 
 def fit_model(strategy: str, training: Training, links: Layers | Builder) -> Model:
     """`links` are over the training points, or are yet to be built."""
-    space = training.make_space(training.points[:1])
-    adaptive = strategy == "adaptive"
-    if strategy == "exact" or (adaptive and _is_small(space, len(training.ballot.labels))):
-        return training.exhaustive()
-    if adaptive and may_have_tree(space, TREE_DIMENSIONS):
-        model = training.exhaustive()
-        if model.plan(training.request.k)[1] <= TREE_NANOSECONDS * training.request.k**0.5:
+    points, rows, ballot, make_space, request, rng = training
+    space, adaptive = make_space(points[:1]), strategy == "adaptive"
+    if strategy == "exact" or (adaptive and plan.is_small(space, len(ballot.labels))):
+        return _exhaustive(training)
+    if adaptive and plan.plans_tree(space):
+        model = _exhaustive(training)
+        if plan.tree_suffices(model.scanner.plan_for_all(request.k)[1], request.k):
             return model
     if isinstance(links, Builder):
         # Rows sorted by class, or by anything else, make a poorly connected graph.
-        order = training.rng.permutation(len(training.points))
-        training = replace(training, points=training.points[order], rows=training.rows[order])
+        order = rng.permutation(len(points))
+        points, rows = points[order], rows[order]
     if adaptive:
-        return compile_adaptive(training, links)
-    points, layers = training.points, training.layers(training.points, links)
-    return LayeredModel.of(
-        narrowed(points, None) if space.dense else points,
-        training.rows,
-        layers,
-        training.make_space,
-        descend=strategy == "hnsw",
-        rng=training.rng,
-    )
+        return _adaptive(training._replace(points=points, rows=rows), links) or _exhaustive(
+            training
+        )
+    if isinstance(links, Builder):
+        links = links.layers(points, make_space(points), rng, request.n_threads)
+    points = narrowed(points, None) if space.dense else points
+    return LayeredModel.of(points, rows, links, make_space, descend=strategy == "hnsw", rng=rng)
 
 
-def _is_small(space: Space, n_rows: int) -> bool:
-    if n_rows <= (SMALL_DATA if space.threaded else SMALL_DATA_IN_PYTHON):
-        return True
-    return n_rows <= CHEAP_DATA and scan_nanoseconds(space, n_rows) <= WALK_NANOSECONDS
+def _exhaustive(training: Training) -> ExhaustiveModel:
+    points, rows = training.points, training.rows
+    if not np.array_equal(rows, np.arange(len(points))):
+        points = points[np.argsort(rows)[np.count_nonzero(rows < 0) :]]
+    return ExhaustiveModel({"points": points, "k": training.request.k}, training.make_space)
+
+
+def _adaptive(training: Training, links: Layers | Builder) -> AdaptiveModel | None:
+    """Return None if exact search costs less than a walk that is good enough."""
+    points, rows, ballot, make_space, request, rng = training
+    vertices = Vertices.merging(points, rows, make_space)
+    if not np.ptp(vertices.of_rows):
+        return None
+    sampler = ValidationSampler(vertices, ballot, request, rng)
+    index, points, numbers = build_index(vertices, sampler.uniform, links, rng, request.n_threads)
+    # A vertex's tag is the label that its rows share, or else -1.
+    of_rows, tags = numbers[vertices.of_rows], np.full(len(points), -1, np.int32)
+    tags[of_rows] = ballot.labels
+    tags[of_rows[tags[of_rows] != ballot.labels]] = -1
+    calibration = Calibration(index, tags, ballot, request)
+    effort = calibration.cheapest_effort([one.renumbered(numbers) for one in sampler.sets()])
+    if effort is None:
+        return None
+    state = state_of(index, points) | effort._asdict()
+    state.update(tags=tags, watched=calibration.watched)
+    return AdaptiveModel(state, make_space)

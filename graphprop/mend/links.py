@@ -13,7 +13,7 @@ from ..exact import Scanner
 from ..graph import Graph
 from ..graph.links import layer_matrix
 from ..health.structure import Structure
-from ..planning.costs import distance_nanoseconds, scan_nanoseconds
+from ..planning.search import relinks_by_walking
 
 # Fewer copies than this leave room in the narrowest usual beam, which is 10.
 SMALLEST_CROWD = 8
@@ -23,8 +23,6 @@ CANDIDATES = 32
 IN_LINKS = 3
 # No search is wide enough to use more ways out of one group.
 MOST_AROUND = 4096
-# Scores that a walk computes for each point that it returns, roughly.
-SCORES_A_CANDIDATE = 30
 
 
 class Relinker:
@@ -72,9 +70,8 @@ class Relinker:
         if not len(targets):
             return found
         scanner = Scanner(space, targets, self.n_threads)
-        walk_cost = SCORES_A_CANDIDATE * k * distance_nanoseconds(space) * self.size / len(targets)
         pending = np.arange(len(slots))
-        if len(slots) > 1 and 4 * walk_cost < scan_nanoseconds(space, len(targets)):
+        if relinks_by_walking(space, k, len(slots), len(targets)):
             searcher = Searcher(space, self.layers, self.entry, among)
             for batch in scanner.batches(len(slots), k):
                 queries = space.as_queries(slots[batch])

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from .._core.scan.ranking import outsiders
 from .._core.typing import Floats, Slots
 from .._core.walk.codes import assign
 from .._core.walk.paths import reversed_links
-from .._core.walk.refine import Refiner
 from .._utils.progress import report
 from ..adapter import ArrayOracle, Layer
 from ..audit.source import QuerySource
@@ -20,12 +18,14 @@ from ..audit.trial import FixedSample
 from ..exact.frame import spread
 from ..graph import Graph
 from ..graph.links import layer_matrix
-from ..neighbors.coding import MOST_DOUBT, choose_coding
-from ..planning.costs import distance_nanoseconds, scan_nanoseconds
+from ..neighbors.coding import JUDGED_NEIGHBORS, Codes, Sample, encode
+from ..neighbors.index import NeighborIndex
+from ..neighbors.vertices import Members
+from ..planning.search import exact_nanoseconds, refines_by_walking
 
-VERTICES_AT_ONCE = 512
-# Scores that a walk computes for each vertex that it expands, roughly.
-SCORES_AN_EXPANSION = 12
+VERTICES_AT_ONCE = 512  # queries are copied to float64, and the copy should stay in the cache
+# Codes are a multiple of this many bytes, so in fewer dimensions they save little.
+FEWEST_CODED_DIMENSIONS = 32
 # Under inner product nearly every row lists the same few points, and a walk that followed all of
 # their links backwards would score the whole graph. Ordinary hubs stay below this.
 IN_LINKS_A_NEIGHBOR = 16
@@ -49,12 +49,15 @@ class RowMender:
         self.reader, self.target, self._sample, self.rng = copy.copy(reader), target, sample, rng
         self.graph, self.k = self.reader.graph, self.reader.k
         self.space = self.reader.space = reader.space.walkable()
-        self.order, self.scan_cost = self.reader.scanner.plan_for_all(self.k)
-        if self.space is not reader.space:  # chunks are scanned as fast as what they hold
-            self.scan_cost = scan_nanoseconds(self.space, len(self.graph))
+        self.order, tried = self.reader.scanner.plan_for_all(self.k)
+        # Chunks are scanned as fast as what they hold.
+        in_place = self.space is reader.space
+        self.exact_cost = exact_nanoseconds(
+            self.space, len(self.graph), tried if in_place else None
+        )
         self.slots: Slots = np.full((self.space.size, self.k), -1)
         self.distances: Floats = np.full(self.slots.shape, np.inf)
-        self.coded: dict[str, Any] = {}
+        self.codes: Codes | None = None
 
     @cached_property
     def guide(self) -> FixedSample:
@@ -66,7 +69,7 @@ class RowMender:
         # One wide pass costs less than two narrow ones: 4 k for two nines.
         nines = -np.log10(max(1 - self.target, 1e-3))
         beam = max(round(self.k * nines**2), self.k + 8)
-        worth_walking = self.target < 1 and self._walk_cost(beam, True) < self.scan_cost / 2
+        worth_walking = self.target < 1 and self._walk_pays(beam, coded=True)
         if worth_walking and self.graph.layers is not None:
             self._encode()
             for batch in self._batches():
@@ -81,7 +84,7 @@ class RowMender:
 
     def _walk_until_stalled(self, links: Layer, beam: int) -> Iterator[Graph]:
         missing = 1.0
-        while self._walk_cost(beam, bool(self.coded)) < self.scan_cost / 2:
+        while self._walk_pays(beam, coded=self.codes is not None):
             self._walk(links, beam)
             self._scan(self.order[self.slots[self.order, -1] < 0])
             recall = self.guide.measure(draft := self._draft()).result
@@ -103,36 +106,21 @@ class RowMender:
             if all_full and self.guide.measure(draft := self._draft()).result.passed:
                 yield draft
 
-    def _walk_cost(self, beam: int, coded: bool) -> float:
-        exact = distance_nanoseconds(self.space)
-        if coded and self.space.dense:
-            return SCORES_AN_EXPANSION * beam * min(25, exact) + 2 * self.k * exact
-        return SCORES_AN_EXPANSION * beam * exact
+    def _walk_pays(self, beam: int, *, coded: bool) -> bool:
+        return refines_by_walking(self.space, self.k, beam, self.exact_cost, coded=coded)
 
     def _encode(self) -> None:
         space, n_threads = self.space.dense, self.reader.n_threads
         if space is None or space.metric not in ("euclidean", "cosine"):
             return
-        sample = self.reader.slots(self.guide.sample[:200])
-        neighbors, _ = self.reader.scanner.nearest(
-            space.as_queries(sample), min(24, len(self.order) - 1)
-        )
-        coder, noise, doubt = choose_coding(
-            space, sample, neighbors, self.rng, n_threads, quick=True
-        )
-        codes, _ = coder.encode_all(space, False, n_threads)
+        slots, count = self.reader.slots(self.guide.sample[:200]), len(self.order) - 1
+        found = self.reader.scanner.nearest(space.as_queries(slots), min(JUDGED_NEIGHBORS, count))
+        codes = encode(space, Sample(slots, *found), self.rng, n_threads, quick=True)
         # Vertices that are mended one after another should share their neighbours in the cache.
-        cells = assign(codes, codes[spread(128, len(codes))])
+        cells = assign(codes.table, codes.table[spread(128, space.size)])
         self.order = self.order[np.argsort(cells[self.order], kind="stable")]
-        if doubt <= MOST_DOUBT and space.dim >= 32:
-            queries, extras = coder.encode_all(space, True, n_threads)
-            offsets = np.nan_to_num(extras[:, 0], posinf=0)
-            self.coded = {
-                "codes": codes,
-                "query_codes": queries,
-                "offsets": offsets,
-                "band": 2 * noise,
-            }
+        if codes.useful and space.dim >= FEWEST_CODED_DIMENSIONS:
+            self.codes = codes
 
     def _batches(self) -> Iterator[Slots]:
         for start in range(0, len(self.order), VERTICES_AT_ONCE):
@@ -152,33 +140,35 @@ class RowMender:
         assert back.counts is not None
         counts = np.minimum(back.counts, IN_LINKS_A_NEIGHBOR * self.k)
         back = Layer(back.size, back.links, back.starts, counts)
-        refiner = Refiner(self.space, joined(links, back), self.graph.eligible, **self.coded)
+        live = self.graph.slots_at(np.arange(len(self.graph)))
+        members, slot_of_row = Members.of(live, self.space.size), np.append(live, -1)
+        index = NeighborIndex(self.space, joined(links, back), members, self.codes)
         for batch in self._batches():
             queries = self.space.as_queries(batch)
-            found = refiner.nearest(queries, self.k, beam, self.reader.n_threads)
-            # A walk's distances are rough, so its news is measured again.
-            news = self.reader.rank(queries, *flatten_rows(outsiders(self.slots[batch], *found)[0]))
+            rows = index.nearest_to_vertices(queries, self.k, beam - self.k, self.reader.n_threads)
+            found = outsiders(self.slots[batch], slot_of_row[rows], np.zeros(rows.shape))[0]
+            news = self.reader.rank(queries, *flatten_rows(found))
             self._offer(batch, news.slots, news.distances)
 
     def _scan(self, vertices: Slots) -> None:
         scanner = self.reader.scanner
         for batch in scanner.batches(len(vertices), self.k + 1):
-            rows = vertices[batch]
-            slots, distances = scanner.nearest(self.space.as_queries(rows), self.k + 1)
-            self.slots[rows], self.distances[rows] = slots[:, :-1], distances[:, :-1]
+            mended = vertices[batch]
+            slots, distances = scanner.nearest(self.space.as_queries(mended), self.k + 1)
+            self.slots[mended], self.distances[mended] = slots[:, :-1], distances[:, :-1]
             if (tied := distances[:, -2] == distances[:, -1]).any():  # the graph's choice stands
-                self._read(rows[tied])
-                self._offer(rows[tied], slots[tied], distances[tied])
+                self._read(mended[tied])
+                self._offer(mended[tied], slots[tied], distances[tied])
 
-    def _offer(self, rows: Slots, slots: Slots, distances: Floats) -> None:
-        slots, distances = outsiders(self.slots[rows], slots, distances)
-        gains = distances[:, 0] < self.distances[rows, -1]
-        rows = rows[gains]
-        slots = np.hstack([self.slots[rows], slots[gains]])
-        distances = np.hstack([self.distances[rows], distances[gains]])
+    def _offer(self, mended: Slots, slots: Slots, distances: Floats) -> None:
+        slots, distances = outsiders(self.slots[mended], slots, distances)
+        gains = distances[:, 0] < self.distances[mended, -1]
+        mended = mended[gains]
+        slots = np.hstack([self.slots[mended], slots[gains]])
+        distances = np.hstack([self.distances[mended], distances[gains]])
         best = np.argsort(distances, kind="stable")[:, : self.k]
-        self.slots[rows] = np.take_along_axis(slots, best, 1)
-        self.distances[rows] = np.take_along_axis(distances, best, 1)
+        self.slots[mended] = np.take_along_axis(slots, best, 1)
+        self.distances[mended] = np.take_along_axis(distances, best, 1)
 
 
 def joined(one: Layer, other: Layer) -> Layer:

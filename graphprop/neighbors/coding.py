@@ -10,77 +10,114 @@ from .._core.typing import Array, Floats, Slots
 from .._core.walk.codes import Coder, axes_in, pack_basis
 from ..exact import frame
 
-SAMPLE_ROWS = 6000
-TRIAL_ROWS = 400
+# Axes are fitted to this many points, and judged on this many queries with so many neighbours.
+FITTED_POINTS, JUDGED_QUERIES, JUDGED_NEIGHBORS = 6000, 400, 24
+# Whole cache lines, doubling.
 PROJECTED_WIDTHS = (64, 128, 256, 512)
 WIDEST_PLAIN_CODE = 1024
-# Wider codes are tried while more neighbours than this are left in doubt.
-TOLERATED_DOUBT = 7
-# With more than this in doubt, the codes are not worth walking on.
-MOST_DOUBT = 20
+# Each neighbour that codes confuse with the nearest costs an exact distance. Wider codes are tried
+# beyond the first figure, and near all that were judged, the codes are not worth walking on.
+TOLERATED_CONFUSED, MOST_CONFUSED = 7, 20
+# Codes are judged for a beam a little below the narrowest that the classifier takes.
+JUDGED_BEAM = 26
 
 
-class Coding(NamedTuple):
+class Sample(NamedTuple):
+    """Random vertices, with their nearest others and the distances to those."""
+
+    vertices: Slots
+    neighbors: Slots
+    distances: Floats
+
+
+class Codes(NamedTuple):
     coder: Coder
+    #: Each vertex's code.
+    table: Array
     #: The spread of the codes' errors in squared distance, relative to the nearest neighbour's.
     noise: float
+    #: Whether they rank neighbours well enough to walk on. If not, they only choose starts.
+    useful: bool
+
+
+class _Judged(NamedTuple):
+    coder: Coder
+    noise: float
     #: The mean number of neighbours that the codes cannot tell from the nearest.
-    doubt: float
+    n_confused: float
 
 
-def choose_coding(
+def error_share(noise: float, beam: float) -> float:
+    """Return the share of a squared distance by which a walk allows its codes to err.
+
+    A wider beam asks for fewer mistakes, and a normal error's quantiles grow slowly: this is 2.3
+    spreads at a beam of 32, and 4.2 at 4,096. The benchmark `stopping_rule` varies it.
+    """
+    return float(noise * 1.5 * beam**0.125)
+
+
+def encode(
     space: DenseSpace,
-    query_slots: Slots,
-    neighbors: Slots,
+    sample: Sample,
     rng: np.random.Generator,
     n_threads: int,
     *,
     quick: bool = False,
-) -> Coding:
-    """Return the narrowest codes that rank the queries' neighbours well, or else the best.
+) -> Codes:
+    """Return the narrowest codes that rank the sample's neighbours well, or else the best.
 
-    Codes that serve once should be `quick`: fitted to fewer rows, at fewer widths.
+    Codes that serve once should be `quick`: fitted to fewer points, at fewer widths.
     """
+    queries = sample.vertices[:JUDGED_QUERIES]
+    neighbors = sample.neighbors[:JUDGED_QUERIES, :JUDGED_NEIGHBORS]
+    coder, noise, n_confused = _choose(space, queries, neighbors, rng, n_threads, quick)
+    useful = space.metric != "manhattan" and n_confused <= MOST_CONFUSED < neighbors.shape[1]
+    return Codes(coder, coder.encode_all(space, False, n_threads)[0], noise, useful)
+
+
+def _choose(
+    space: DenseSpace,
+    queries: Slots,
+    neighbors: Slots,
+    rng: np.random.Generator,
+    n_threads: int,
+    quick: bool,
+) -> _Judged:
     normalize, dim = space.metric == "cosine", space.dim
-    query_slots, neighbors = query_slots[:TRIAL_ROWS], neighbors[:TRIAL_ROWS]
-    picked = np.sort(
-        rng.choice(
-            space.size, min(space.size, SAMPLE_ROWS // 4 if quick else SAMPLE_ROWS), replace=False
-        )
-    )
+    count = min(space.size, FITTED_POINTS // 4 if quick else FITTED_POINTS)
+    picked = np.sort(rng.choice(space.size, count, replace=False))
     sample, origins, nearest = (
-        np.asarray(space.as_queries(slots).vectors)
-        for slots in (picked, query_slots, neighbors[:, 0])
+        np.asarray(space.as_queries(slots).vectors) for slots in (picked, queries, neighbors[:, 0])
     )
     centre, scale = frame.centre_and_scale(sample[frame.spread(1024, len(sample))])
     widths = [width for width in PROJECTED_WIDTHS if 1.5 * width < dim and width < len(sample)]
     widths = widths[1:2] or widths if quick else widths
-    trial = _Trial(space, query_slots, neighbors, n_threads)
+    judge = _Judge(space, queries, neighbors, n_threads)
     tried = []
     if widths:
-        rows, origins, nearest = (
+        framed, origins, nearest = (
             frame.in_frame(part.copy(), centre, scale) for part in (sample, origins, nearest)
         )
     for width in widths:
-        axes = frame.principal_axes(rows, width + 12, n_threads, iterations=2 if quick else 4)
+        axes = frame.principal_axes(framed, width + 12, n_threads, iterations=2 if quick else 4)
         basis = frame.mixed(axes[:, : axes_in(width)], n_threads)
-        gain = _gain(np.abs(multiply(rows, basis, n_threads)).max(axis=1))
+        gain = _gain(np.abs(multiply(framed, basis, n_threads)).max(axis=1))
         residual_mean, correlation = _residuals(origins, nearest, basis, n_threads)
         panels = pack_basis(basis)
         coder = Coder(centre, gain * scale, panels, normalize, residual_mean * gain, correlation)
-        tried.append(trial.judge(coder))
-        if tried[-1].doubt <= TOLERATED_DOUBT * (2 if quick else 1):
+        tried.append(judge(coder))
+        if tried[-1].n_confused <= TOLERATED_CONFUSED * (2 if quick else 1):
             return tried[-1]
     if dim <= WIDEST_PLAIN_CODE or not tried:
         low, high = np.quantile(sample, [0.0005, 0.9995], axis=0, method="nearest")
         middle = (low + high) / 2
         gain = _gain(np.abs(sample - middle).max(axis=1) * scale) * scale
-        tried.append(trial.judge(Coder(middle, gain, None, normalize)))
-    return min(tried, key=lambda coding: coding.doubt)
+        tried.append(judge(Coder(middle, gain, None, normalize)))
+    return min(tried, key=lambda one: one.n_confused)
 
 
 def _gain(peaks: Array) -> float:
-    """Fit rows with these largest coordinates into a byte, giving up only far outliers."""
+    """Fit points with these largest coordinates into a byte, giving up only far outliers."""
     widest = min(1.02 * peaks.max(), 1.25 * np.quantile(peaks, 0.99), 8 * np.quantile(peaks, 0.8))
     return 127 / float(widest) if widest > 1e-6 else 1.0
 
@@ -88,8 +125,8 @@ def _gain(peaks: Array) -> float:
 def _residuals(first: Array, second: Array, basis: Floats, n_threads: int) -> tuple[float, float]:
     """Return the usual length and the correlation of what a basis leaves of pairs of neighbours."""
     first, second = (
-        rows - multiply(multiply(rows, basis, n_threads), basis.T, n_threads)
-        for rows in (first, second)
+        ends - multiply(multiply(ends, basis, n_threads), basis.T, n_threads)
+        for ends in (first, second)
     )
     lengths = np.linalg.norm(first, axis=1), np.linalg.norm(second, axis=1)
     cosines = np.einsum("ij,ij->i", first, second) / (lengths[0] * lengths[1] + 1e-30)
@@ -97,35 +134,32 @@ def _residuals(first: Array, second: Array, basis: Floats, n_threads: int) -> tu
     return float(np.median(lengths[0])) * (1 + correlation) / 2, correlation
 
 
-class _Trial:
+class _Judge:
     """Compares the codes' distances from queries to their neighbours with the true ones."""
 
-    def __init__(
-        self, space: DenseSpace, query_slots: Slots, neighbors: Slots, n_threads: int
-    ) -> None:
+    def __init__(self, space: DenseSpace, queries: Slots, neighbors: Slots, n_threads: int) -> None:
         self.queries, self.points = (
             DenseSpace(
                 space.points, space.metric, slots if space.rows is None else space.rows[slots]
             )
-            for slots in (query_slots, neighbors.ravel())
+            for slots in (queries, neighbors.ravel())
         )
         self.n_threads = n_threads
         gaps = (
-            np.asarray(space.as_queries(row).vectors) - space.as_queries(query_slots[[i]]).vectors
-            for i, row in enumerate(neighbors)
+            np.asarray(space.as_queries(near).vectors) - space.as_queries(queries[[i]]).vectors
+            for i, near in enumerate(neighbors)
         )
         self.squared = np.array([np.einsum("ij,ij->i", gap, gap) for gap in gaps])
 
-    def judge(self, coder: Coder) -> Coding:
+    def __call__(self, coder: Coder) -> _Judged:
         queries, extras = coder.encode_all(self.queries, True, self.n_threads)
         points, _ = coder.encode_all(self.points, False, self.n_threads)
         gaps = points.reshape(len(queries), -1, coder.width) - queries[:, None].astype(np.float32)
         coded, true = np.einsum("ijk,ijk->ij", gaps, gaps), self.squared * coder.gain**2
-        nearest = coded[:, :1] + np.nan_to_num(extras[:, :1], posinf=0)
-        noise = 0.0
-        if coder.basis is not None:
-            errors = np.diff((coded - true)[:, :8]) / (nearest + coder.width)
+        offsets, noise = np.nan_to_num(extras[:, 0], posinf=0), 0.0
+        if coder.basis is not None:  # 95% of a normal error lies within two spreads
+            errors = np.diff((coded - true)[:, :8]) / (coded[:, 0] + offsets + coder.width)[:, None]
             noise = float(np.quantile(np.abs(errors), 0.95)) / 2
-        tolerance = 2.25 * noise * nearest + 2 * np.sqrt(coded[:, :1]) + coder.width / 16
-        doubt = (true[:, 1:] <= true[:, :1] + tolerance).sum(axis=1).mean()
-        return Coding(coder, noise, float(doubt))
+        share = error_share(noise, JUDGED_BEAM)
+        slack = [[coder.tolerance(*one, share)] for one in zip(coded[:, 0], offsets, strict=True)]
+        return _Judged(coder, noise, float((true[:, 1:] <= true[:, :1] + slack).sum(axis=1).mean()))

@@ -1,3 +1,4 @@
+from libc.math cimport sqrtf
 from libc.stdint cimport int8_t, int32_t
 
 from ..points.space cimport DenseSpace
@@ -15,6 +16,16 @@ cdef struct Extra:
     float clipped  # what lay outside the codes' range
 
 
+cdef inline float code_tolerance(float squared, float offset, float share,
+                                 Py_ssize_t width) noexcept nogil:
+    """Return by how much two squared distances between codes may differ and still be swapped.
+
+    A projection errs by a `share` of the whole. Rounding a code to bytes moves a distance d by
+    about 0.6 d, of which this allows three times, and adds about 1/12 a byte near zero.
+    """
+    return share * (squared + offset) + 2 * sqrtf(squared) + width // 16
+
+
 cdef class Coder:
     cdef readonly object centre, basis
     cdef readonly double gain
@@ -26,7 +37,7 @@ cdef class Coder:
     cdef const void* panels
     cdef Py_ssize_t stride
 
-    cdef void encode(self, DenseSpace rows, Py_ssize_t first, Py_ssize_t count, bint are_queries,
+    cdef void encode(self, DenseSpace points, Py_ssize_t first, Py_ssize_t count, bint are_queries,
                      float* scratch, int8_t* codes, Extra* extras) noexcept nogil
 
 

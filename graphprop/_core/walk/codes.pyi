@@ -21,8 +21,9 @@ class Coder:
         residual_mean: float = 0,
         correlation: float = 0,
     ) -> None: ...
+    def tolerance(self, squared: float, offset: float, share: float) -> float: ...
     def encode_all(
-        self, rows: DenseSpace, are_queries: bool, n_threads: int
+        self, points: DenseSpace, are_queries: bool, n_threads: int
     ) -> tuple[Array, Array]: ...
 
 class Router:

@@ -1,4 +1,4 @@
-"""Compact codes for the adaptive walk, and the tree that picks a query's starting vertices."""
+"""Compact codes to walk on, and the tree that picks a query's starting vertices."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..kernels.simd cimport (
 from ..points.space cimport address
 from ..threads cimport Task, run_all
 
-# Rows and axes are multiplied as 16-bit integers, at this length: twice as fast as in float32.
+# Points and axes are multiplied as 16-bit integers, at this length: twice as fast as in float32.
 cdef float SHORT_UNIT = 32000
 
 cdef int32_t COUNTING[MAX_CHILDREN]
@@ -34,7 +34,7 @@ def pack_basis(axes):
 
 
 cdef class Coder:
-    """Rounds `(row - centre) * gain` to signed bytes; with a packed `basis`, its projection.
+    """Rounds `(point - centre) * gain` to signed bytes; with a packed `basis`, its projection.
 
     The last bytes of a projected code hold the length that the basis leaves out. If near points'
     leftovers have the given `correlation` c, their squared distance is on average
@@ -58,31 +58,30 @@ cdef class Coder:
         self.panels = address(basis)
         self.scratch_size = ENCODE_ROWS * (2 * self.stride + self.width)
 
-    def __reduce__(self):
-        return Coder, (self.centre, self.gain, self.basis, self.normalize, self.residual_mean,
-                       self.correlation)
+    def tolerance(self, float squared, float offset, float share):
+        return code_tolerance(squared, offset, share, self.width)
 
-    cdef void encode(self, DenseSpace rows, Py_ssize_t first, Py_ssize_t count, bint are_queries,
+    cdef void encode(self, DenseSpace points, Py_ssize_t first, Py_ssize_t count, bint are_queries,
                      float* scratch, int8_t* codes, Extra* extras) noexcept nogil:
-        """Encode up to ENCODE_ROWS rows. `scratch` starts as zeros; NaN is clipped as NaN."""
+        """Encode up to ENCODE_ROWS points. `scratch` starts as zeros; NaN is clipped as NaN."""
         cdef const void* centre = &self.narrow_centre[0]
         cdef int16_t* shorts = <int16_t*>(scratch + ENCODE_ROWS * self.stride)
         cdef float* projected = scratch + 2 * ENCODE_ROWS * self.stride
         cdef float units[ENCODE_ROWS]
-        cdef float* row
+        cdef float* vector
         cdef double gain = self.gain
         cdef float residual, unit
         cdef Py_ssize_t i, j
-        if rows.type_code == GP_F64:
+        if points.type_code == GP_F64:
             centre = &self.wide_centre[0]
         for i in range(count):
-            if first + i + 1 < rows.size:
-                prefetch_bytes(rows.row(first + i + 1), min(rows.row_bytes, 1024))
+            if first + i + 1 < points.size:
+                prefetch_bytes(points.row(first + i + 1), min(points.row_bytes, 1024))
             if self.normalize:
-                gain = self.gain * unit_gain(rows.row(first + i), rows.type_code, &self.origin[0],
-                                             self.dim)
-            extras[i].offset = kernels().shift[rows.type_code](
-                rows.row(first + i), gain, centre, self.dim, scratch + i * self.stride)
+                gain = self.gain * unit_gain(points.row(first + i), points.type_code,
+                                             &self.origin[0], self.dim)
+            extras[i].offset = kernels().shift[points.type_code](
+                points.row(first + i), gain, centre, self.dim, scratch + i * self.stride)
             if self.panels and extras[i].offset < 1e30:
                 units[i] = (sqrtf(extras[i].offset) + <float>1e-9) / SHORT_UNIT
                 kernels().to_shorts(scratch + i * self.stride, self.stride, 1 / units[i],
@@ -94,29 +93,29 @@ cdef class Coder:
             if not extras[i].offset < 1e30:
                 extras[i].clipped = NAN
                 continue
-            row, residual = scratch + i * self.stride, 0
+            vector, residual = scratch + i * self.stride, 0
             if self.panels:
-                row, unit = projected + i * self.width, units[i] / SHORT_UNIT
+                vector, unit = projected + i * self.width, units[i] / SHORT_UNIT
                 for j in range(self.width):
-                    row[j] *= unit
-                residual = kernels().fast[GP_INNER_PRODUCT][GP_F32](row, row, self.width)
+                    vector[j] *= unit
+                residual = kernels().fast[GP_INNER_PRODUCT][GP_F32](vector, vector, self.width)
                 residual = sqrtf(max(extras[i].offset + residual, 0))
                 for j in range(self.width - RESIDUAL_BYTES, self.width):
-                    row[j] = ((self.correlation if are_queries else 1) * residual
-                              - self.residual_mean) / sqrtf(RESIDUAL_BYTES)
+                    vector[j] = ((self.correlation if are_queries else 1) * residual
+                                 - self.residual_mean) / sqrtf(RESIDUAL_BYTES)
             extras[i].offset = (1 - self.correlation * self.correlation) * residual * residual
-            extras[i].clipped = kernels().to_bytes(row, self.width, codes + i * self.width)
+            extras[i].clipped = kernels().to_bytes(vector, self.width, codes + i * self.width)
 
-    def encode_all(self, DenseSpace rows not None, bint are_queries, int n_threads):
-        """Return the rows' codes, and each one's (offset, clipped)."""
+    def encode_all(self, DenseSpace points not None, bint are_queries, int n_threads):
+        """Return the points' codes, and each one's (offset, clipped)."""
         cdef Encoding task = Encoding()
-        if rows.dim != self.dim:
-            raise InputError(f"rows have {rows.dim} columns, but the codes are for {self.dim}")
-        task.coder, task.rows, task.are_queries = self, rows, are_queries
+        if points.dim != self.dim:
+            raise InputError(f"points have {points.dim} columns, but the codes are for {self.dim}")
+        task.coder, task.points, task.are_queries = self, points, are_queries
         task.scratch = np.zeros((max(n_threads, 1), self.scratch_size), np.float32)
-        task.codes = codes = aligned_zeros((rows.size, self.width), np.int8)
-        task.extras = extras = np.empty((rows.size, 2), np.float32)
-        run_all(task, round_up(rows.size, ENCODE_ROWS) // ENCODE_ROWS, n_threads)
+        task.codes = codes = aligned_zeros((points.size, self.width), np.int8)
+        task.extras = extras = np.empty((points.size, 2), np.float32)
+        run_all(task, round_up(points.size, ENCODE_ROWS) // ENCODE_ROWS, n_threads)
         return codes, extras
 
 
@@ -130,16 +129,16 @@ def aligned_zeros(shape, dtype):
 
 cdef class Encoding(Task):
     cdef Coder coder
-    cdef DenseSpace rows
+    cdef DenseSpace points
     cdef bint are_queries
     cdef float[:, ::1] scratch, extras
     cdef int8_t[:, ::1] codes
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
         cdef Py_ssize_t first = item * ENCODE_ROWS
-        self.coder.encode(self.rows, first, min(<Py_ssize_t>ENCODE_ROWS, self.rows.size - first),
-                          self.are_queries, &self.scratch[thread, 0], &self.codes[first, 0],
-                          <Extra*>&self.extras[first, 0])
+        cdef Py_ssize_t count = min(<Py_ssize_t>ENCODE_ROWS, self.points.size - first)
+        self.coder.encode(self.points, first, count, self.are_queries, &self.scratch[thread, 0],
+                          &self.codes[first, 0], <Extra*>&self.extras[first, 0])
         return 0
 
 
@@ -182,9 +181,6 @@ cdef class Router:
                 & (leads_down | (is_leaf != 0))).all():
             raise InputError("the model is corrupt: its routing tree is not a tree")
         self.n_codes = (first + count)[is_leaf != 0].max()
-
-    def __reduce__(self):
-        return Router, (self.centroids, self.spans)
 
     cdef int32_t leaf(self, const int8_t* code) noexcept nogil:
         cdef int32_t node = 0, first

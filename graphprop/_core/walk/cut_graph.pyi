@@ -1,9 +1,7 @@
 from typing import TypedDict
 
-from ..points.space import Space
+from ..points.space import Queries
 from ..typing import Array, Floats, Slots
-from .codes import Coder, Router
-from .layer import Layer
 
 class Rule(TypedDict):
     k: int
@@ -16,27 +14,12 @@ class Rule(TypedDict):
     weighted: bool
 
 class CutGraph:
-    def __init__(
-        self,
-        space: Space,
-        layer: Layer,
-        row_starts: Array,
-        rows: Array,
-        tags: Array,
-        starts: Array,
-        coder: Coder | None,
-        codes: Array | None,
-        router: Router | None,
-        cluster_starts: Array,
-        watched: Array,
-        spacings: Array | None,
-        unit: float,
-    ) -> None: ...
+    def __init__(self, index: object, tags: Array | None, watched: Array) -> None: ...
     def neighbors(
         self,
-        queries: Array,
+        queries: Array | Queries,
         rule: Rule,
         n_threads: int,
-        masked: Slots | None = None,
+        hidden: Slots | None = None,
         trail: list[int] | None = None,
     ) -> tuple[Slots, Floats, Floats, tuple[float, int, int]]: ...

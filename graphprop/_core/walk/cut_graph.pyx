@@ -10,17 +10,23 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t
 from .codes cimport ENCODE_ROWS, MAX_CHILDREN, Coder, Extra, Router
 from .cut_walk cimport CutWalker, Rule
 from ..heap cimport Neighbor, empty_heap, fill_heap, offer
-from .layer cimport Layer
+from .layer cimport Layer, Row
 from ..kernels.simd cimport (
     GP_COSINE, GP_F32, GP_F64, GP_INNER_PRODUCT, kernels, prefetch, prefetch_bytes, round_up,
 )
-from ..points.space cimport DenseSpace, Queries, Space, address, allocate
+from ..points.space cimport DenseSpace, Queries, Space, address
 from ..threads cimport Task, run_all
 from .walk cimport SCORE_BATCH, WalkerPool, borrow_walkers, score_of, slot_of, to_distance
 
 cdef enum:
     QUERIES_AN_ITEM = 16
     LARGEST_GAP = 127  # the kernel counts no more than this between two bytes
+    SPARE = 8  # room in the beam past the k-th and its reach, for vertices that may swap with it
+
+# What the range of the codes cuts off a query is harmless up to this share of a squared distance.
+cdef float HARMLESS_CLIPPING = 0.01
+# From this much a byte, the query is so far out that the codes are not even tried.
+cdef float HOPELESS_CLIPPING = 64
 
 
 cdef inline int capped_part(const int8_t* first, const int8_t* second,
@@ -44,10 +50,22 @@ cdef inline double ratio(double distance, double spacing) noexcept nogil:
     return distance / spacing if spacing > 0 else INFINITY
 
 
-cdef class QueryWalker(CutWalker):
-    """A walker with room for the queries that it encodes, and for the one it measures from."""
+cdef class EncodedQueries:
+    cdef int8_t[:, ::1] codes
+    cdef Extra[::1] extras
+    cdef int32_t[::1] leaves
 
-    cdef float* scratch
+    def __init__(self, Py_ssize_t count, Py_ssize_t width):
+        self.codes, self.leaves = np.empty((count, width), np.int8), np.empty(count, np.int32)
+        self.extras = np.empty(count, "f4,f4")
+
+
+cdef class QueryWalker(CutWalker):
+    """A walker with its own buffers, so that a call for a few queries allocates none."""
+
+    cdef float[::1] scratch
+    cdef Neighbor[::1] heap
+    cdef EncodedQueries few
     cdef Queries own_query
 
     cdef int visit_nearer(self, const int32_t* slots, Py_ssize_t count) except -1 nogil:
@@ -66,12 +84,10 @@ cdef class QueryWalker(CutWalker):
 
 
 cdef class CutGraph:
-    """Vertices with their points, links and labels.
+    """Walks the links of a `NeighborIndex`, whose fields are explained there.
 
-    Vertex v stands for the identical training rows `rows[row_starts[v]:row_starts[v + 1]]`, and
-    is only walked through if there are none. Its tag is their label, or -1 if they disagree.
-    Walks without codes also start from `starts`, and thorough ones from `cluster_starts`. Every
-    walk scores the `watched` vertices. `coder`, `codes` and `router` may all be None.
+    `tags` gives each vertex's label, or -1 if its rows disagree, and lets a walk stop once the
+    labels agree. Without tags, it seeks the nearest rows. Every walk scores the `watched` vertices.
 
     A query's *remoteness* is its distance from the nearest vertex found, over that vertex's
     spacing, `spacings[v] * unit`. Under inner products `spacings` are the vertices' lengths, and
@@ -87,69 +103,84 @@ cdef class CutGraph:
     cdef const float[::1] spacings
     cdef double unit
     cdef int metric_code
+    cdef bint one_row_each
     cdef const uint8_t* live_flags
     cdef list idle
 
-    def __init__(self, Space space not None, Layer layer not None, row_starts, rows, tags, starts,
-                 Coder coder, codes, Router router, cluster_starts, watched, spacings,
-                 double unit):
-        cdef Py_ssize_t n = space.size
-        self.space, self.layer, self.idle = space, layer, []
-        self.coder, self.codes, self.router = coder, None if coder is None else codes, router
-        self.row_starts, self.rows, self.tags, self.starts = row_starts, rows, tags, starts
-        self.cluster_starts, self.watched = cluster_starts, watched
-        self.spacings, self.unit = spacings, unit
-        self.metric_code = (<DenseSpace>space).metric_code if isinstance(space, DenseSpace) else -1
-        sizes = np.diff(row_starts.astype(np.int64))
-        fits = (layer.size == len(sizes) == len(tags) == n and layer.members is None
-                and row_starts[0] == 0 and row_starts[n] == len(rows) and sizes.min() >= 0
-                and len(starts) and len(cluster_starts)
-                and np.concatenate([starts, cluster_starts, watched]).view(np.uint32).max() < n
-                and (spacings is None or len(spacings) == n))
-        if fits and coder is not None:
-            fits = (isinstance(space, DenseSpace) and coder.dim == space.dim
-                    and codes.shape == (n, coder.width) and codes.dtype == np.int8
-                    and codes.flags.c_contiguous and router.centroids.shape[1] == coder.width
-                    and router.n_codes <= n)
+    def __init__(self, index, tags, watched):
+        cdef Py_ssize_t n = index.space.size
+        self.space, self.layer, self.idle = <Space?>index.space, <Layer?>index.layer, []
+        self.row_starts, self.rows = index.members
+        self.starts, self.cluster_starts = index.starts, index.cluster_starts
+        self.spacings, self.unit = index.spacings, index.unit
+        self.tags, self.watched = tags, watched
+        dense = isinstance(self.space, DenseSpace)
+        self.metric_code = (<DenseSpace>self.space).metric_code if dense else -1
+        sizes = np.diff(index.members.starts.astype(np.int64))
+        named = np.concatenate([index.starts, index.cluster_starts, watched]).view(np.uint32)
+        fits = (self.layer.size == len(sizes) == n and self.layer.members is None
+                and self.row_starts[0] == 0 and self.row_starts[n] == len(self.rows)
+                and sizes.min() >= 0 and (named < n).all()
+                and (tags is None or len(tags) == n)
+                and (index.spacings is None or len(index.spacings) == n))
+        if fits and index.codes is not None:
+            self.coder, self.codes, self.router = index.codes.coder, index.codes.table, index.router
+            fits = (dense and self.coder.dim == self.space.dim and self.codes.dtype == np.int8
+                    and self.codes.shape == (n, self.coder.width) and self.codes.flags.c_contiguous)
         if not fits:
             raise InputError("the model is corrupt: its parts do not fit one another")
-        self.live = None if sizes.all() else sizes > 0
+        if self.router is not None:
+            self.router.check(self.codes)
+        self.live, self.one_row_each = None if sizes.all() else sizes > 0, (sizes == 1).all()
         self.live_flags = <const uint8_t*>address(self.live)
 
     def _new_walker(self):
         cdef QueryWalker walker = QueryWalker(self.space, self.codes)
-        walker.tags, walker.row_starts = &self.tags[0], &self.row_starts[0]
+        walker.tags = NULL if self.tags is None else &self.tags[0]
+        walker.row_starts = NULL if self.one_row_each else &self.row_starts[0]
         walker.own_query = Queries(np.zeros((1, self.space.dim)), [-1])
+        walker.heap = np.empty(0, "f8,i8")
         if self.coder is not None:
-            walker.scratch = <float*>allocate(walker.buffers, 4 * self.coder.scratch_size)
+            walker.scratch = np.zeros(self.coder.scratch_size, np.float32)
+            walker.few = EncodedQueries(QUERIES_AN_ITEM, self.coder.width)
         return walker
 
-    def neighbors(self, queries, Rule rule, int n_threads, masked=None, list trail=None):
-        """Return the k rows that vote on each query, their distances, and how the walks went.
+    def neighbors(self, queries, Rule rule, int n_threads, hidden=None, list trail=None):
+        """Return k rows for each query, their distances, and how the walks went.
 
-        A row may stand in for a nearer one of its class, and distances are true only where a
-        weighted vote needs them. `masked` has a row of vertices to hide from each query, padded
-        with -1. `trail` receives the vertices that led the beam. The last two results are each
-        query's remoteness, and (the greatest of those, the coded scores, the exact scores).
+        `queries` are new vectors, or the `Queries` of vertices. A vertex walks from its own links,
+        and gets -1 for the rows that those do not lead to. A row may stand in for a nearer one of
+        its tag, and distances only order the rows unless the rule is weighted. `hidden` lists the
+        vertices that each query must not see, padded with -1. `trail` receives the vertices that
+        led the beam. The last two results are each query's remoteness, and (the greatest of those,
+        the number of coded scores, the number of exact scores).
         """
-        cdef Prediction task = Prediction.__new__(Prediction)
-        cdef DenseSpace view = DenseSpace(queries, "euclidean")
-        cdef Py_ssize_t count = view.size, heap_entries, query
+        cdef Walks task = Walks.__new__(Walks)
+        cdef Py_ssize_t count = len(queries), query
         cdef double most_remote = 0
         cdef int64_t coded_scores = 0, exact_scores = 0
         cdef QueryWalker walker
-        if (view.dim != self.space.dim or view.type_code not in (GP_F32, GP_F64)
-                or not 0 < rule.k <= self.rows.shape[0] or not rule.beam >= 0):
+        if isinstance(queries, Queries):
+            self.space.check(queries, queries.slots)
+            task.vertices, queries = queries, queries.vectors
+        if task.vertices is None or self.coder is not None:
+            task.batch = DenseSpace(queries, "euclidean")
+        if not (0 < rule.k <= self.rows.shape[0] and rule.beam >= 0 and (task.batch is None or (
+            task.batch.dim == self.space.dim and task.batch.type_code in (GP_F32, GP_F64)
+        ))):
             raise InputError("the queries or the settings do not fit the model")
-        if masked is not None:
-            masked = masked[np.arange(count)].astype(np.int64).clip(-1, self.space.size - 1)
-            task.masked = np.ascontiguousarray(masked)
+        if hidden is not None:
+            hidden = hidden[np.arange(count)].astype(np.int64).clip(-1, self.space.size - 1)
+            task.hidden, task.n_hidden = np.ascontiguousarray(hidden), hidden.shape[1]
         n_threads = max(min(n_threads, count // QUERIES_AN_ITEM), 1) if self.space.threaded else 1
-        task.graph, task.batch, task.masking = self, view, masked is not None
+        task.graph, task.count = self, count
         task.pool = borrow_walkers(self.idle if trail is None else [], self._new_walker, n_threads)
         for walker in task.pool.walkers:
-            walker.rule, walker.queries = rule, walker.own_query
+            walker.rule, task.encoded = rule, walker.few
+            walker.queries = walker.own_query if task.vertices is None else task.vertices
             walker.coded_scores = walker.exact_scores = 0
+            if walker.heap.shape[0] < rule.k + SPARE:  # the rest keeps threads off one cache line
+                walker.heap = np.empty(rule.k + SPARE, "f8,i8")
             if trail is not None:
                 walker.start_trail()
 
@@ -157,22 +188,16 @@ cdef class CutGraph:
         task.rows, task.distances = <int64_t*>address(rows), <double*>address(distances)
         remoteness = np.empty(count)
         task.remoteness = <double*>address(remoteness)
-        # One allocation holds the threads' heaps and the queries' extras, leaves and codes.
-        task.code_bytes = 0 if self.coder is None else self.coder.width
-        heap_entries = (rule.k + 8) * n_threads
-        buffer = np.empty(16 * heap_entries + count * (12 + task.code_bytes), np.uint8)
-        task.heaps = <Neighbor*>address(buffer)
-        task.extras = <Extra*>(task.heaps + heap_entries)
-        task.leaves = <int32_t*>(task.extras + count)
-        task.codes = <int8_t*>(task.leaves + count)
-
         if self.coder is not None:
+            if count > QUERIES_AN_ITEM:
+                task.encoded = EncodedQueries(count, self.coder.width)
             task.encoding = True
             run_all(task, round_up(count, ENCODE_ROWS) // ENCODE_ROWS, n_threads)
             task.encoding = False
-            if count > QUERIES_AN_ITEM:  # near queries share what they bring into the cache
-                order = np.argsort(self.router.spans[np.asarray(<int32_t[:count]>task.leaves), 0])
-                task.order = <const int64_t*>address(order)
+        if self.router is not None and count > QUERIES_AN_ITEM:
+            # Near queries share what they bring into the cache.
+            order = np.argsort(self.router.spans[np.asarray(task.encoded.leaves), 0])
+            task.order = <const int64_t*>address(order)
         run_all(task, round_up(count, QUERIES_AN_ITEM) // QUERIES_AN_ITEM, n_threads)
 
         for walker in task.pool.walkers:
@@ -186,60 +211,58 @@ cdef class CutGraph:
         return rows, distances, remoteness, (most_remote, coded_scores, exact_scores)
 
 
-cdef class Prediction(Task):
+cdef class Walks(Task):
     cdef CutGraph graph
     cdef DenseSpace batch
+    cdef Queries vertices
+    cdef EncodedQueries encoded
     cdef WalkerPool pool
-    cdef bint encoding, masking
-    cdef const int64_t[:, ::1] masked
+    cdef bint encoding
+    cdef Py_ssize_t count, n_hidden
+    cdef const int64_t[:, ::1] hidden
     cdef const int64_t* order
-    cdef Py_ssize_t code_bytes
-    cdef int8_t* codes
-    cdef Extra* extras
-    cdef int32_t* leaves
-    cdef Neighbor* heaps
     cdef int64_t* rows
     cdef double* distances
     cdef double* remoteness
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
         cdef Py_ssize_t step = ENCODE_ROWS if self.encoding else QUERIES_AN_ITEM
-        cdef Py_ssize_t first = item * step, stop = min(first + step, self.batch.size), i
+        cdef Py_ssize_t first = item * step, stop = min(first + step, self.count), i
         if self.encoding:
             self.encode(<QueryWalker>self.pool.members[thread], first, stop)
             return 0
         for i in range(first, stop):
-            if self.order and i + 1 < self.batch.size:
-                prefetch_bytes(self.codes + self.order[i + 1] * self.code_bytes, self.code_bytes)
-                prefetch(self.extras + self.order[i + 1])
-                prefetch(self.leaves + self.order[i + 1])
-            self.classify(<QueryWalker>self.pool.members[thread],
-                          self.order[i] if self.order else i, thread)
+            if self.order and i + 1 < self.count:
+                prefetch_bytes(&self.encoded.codes[self.order[i + 1], 0], self.graph.coder.width)
+                prefetch(&self.encoded.extras[self.order[i + 1]])
+                prefetch(&self.encoded.leaves[self.order[i + 1]])
+            self.answer(<QueryWalker>self.pool.members[thread], self.order[i] if self.order else i)
         return 0
 
     cdef void encode(self, QueryWalker walker, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t query
-        self.graph.coder.encode(self.batch, first, stop - first, True, walker.scratch,
-                                self.codes + first * self.code_bytes, self.extras + first)
-        for query in range(first, stop):
-            self.leaves[query] = self.graph.router.leaf(self.codes + query * self.code_bytes)
+        self.graph.coder.encode(self.batch, first, stop - first, True, &walker.scratch[0],
+                                &self.encoded.codes[first, 0], &self.encoded.extras[first])
+        for query in range(first, first if self.graph.router is None else stop):
+            self.encoded.leaves[query] = self.graph.router.leaf(&self.encoded.codes[query, 0])
 
-    cdef int classify(self, QueryWalker walker, Py_ssize_t query, int thread) except -1 nogil:
+    cdef int answer(self, QueryWalker walker, Py_ssize_t query) except -1 nogil:
         cdef Py_ssize_t k = walker.rule.k
-        cdef Neighbor* heap = self.heaps + (k + 8) * thread
-        cdef bint coded = (self.code_bytes and walker.rule.coded
-                           and self.extras[query].clipped < 64 * self.code_bytes)
+        cdef Neighbor* heap = &walker.heap[0]
         cdef bint linked = True
+        cdef bint coded = (walker.codes != NULL and walker.rule.coded and
+                           self.encoded.extras[query].clipped < HOPELESS_CLIPPING * walker.width)
         if coded:
-            walker.code = self.codes + query * self.code_bytes
-            walker.offset = self.extras[query].offset
+            walker.code = &self.encoded.codes[query, 0]
+            walker.offset = self.encoded.extras[query].offset
             linked = self.search(walker, query)
-        if not (coded and self.codes_sufficed(walker, query)):
+        if not (coded and walker.size and self.codes_sufficed(walker, query)):
             self.aim_exactly(walker, query)
             linked = self.search(walker, query)
         coded = walker.code != NULL
         fill_heap(heap, k, INFINITY)
-        self.collect(walker, query, heap)
+        if walker.size:
+            self.collect(walker, query, heap)
         if self.graph.spacings is None:
             self.remoteness[query] = 0
         else:
@@ -262,17 +285,19 @@ cdef class Prediction(Task):
                            double allowance) except -1 nogil:
         cdef double estimate = INFINITY, spacing, distance, lengths
         cdef int64_t slot = slot_of(walker.beam[rank])
+        cdef const double* query_vector
         spacing = self.graph.spacings[slot] * self.graph.unit
         if coded:
-            distance = sqrt(score_of(walker.beam[rank]) + self.extras[query].offset)
+            distance = sqrt(score_of(walker.beam[rank]) + walker.offset)
             estimate = ratio(distance / self.graph.coder.gain, spacing * allowance)
             if estimate <= walker.rule.near:
                 return estimate
             self.aim_exactly(walker, query)  # rounding to bytes may be all of that distance
-        walker.space.distances(walker.queries, 0, &slot, 1, &distance)
+        walker.space.distances(walker.queries, walker.query, &slot, 1, &distance)
         if self.graph.metric_code == GP_INNER_PRODUCT:
+            query_vector = walker.queries.vector(walker.query)
             lengths = spacing * sqrt(-kernels().exact[GP_INNER_PRODUCT][GP_F64](
-                walker.queries.coordinates, walker.queries.coordinates, self.batch.dim))
+                query_vector, query_vector, walker.space.dim))
             return (sqrt(max(2 + 2 * distance / lengths, 0)) if lengths > 0 else 2) / allowance
         if self.graph.metric_code == GP_COSINE:
             distance = sqrt(max(2 * distance, 0))
@@ -282,12 +307,12 @@ cdef class Prediction(Task):
         """They do not for a query far out, or among points that they cannot part."""
         cdef Py_ssize_t stop = walker.contested()[1]
         cdef float farthest = score_of(walker.beam[stop - 1])
-        cdef float harmless = 1 + 0.01 * (farthest + walker.offset)
+        cdef float harmless = 1 + HARMLESS_CLIPPING * (farthest + walker.offset)
         cdef Py_ssize_t rank
-        if self.extras[query].clipped > harmless:
+        if self.encoded.extras[query].clipped > harmless:
             return False
         if farthest < LARGEST_GAP * LARGEST_GAP:
-            return (farthest > self.code_bytes or stop < walker.rule.k + 8
+            return (farthest > walker.width or stop < walker.rule.k + SPARE
                     or walker.first_rival(0) == walker.size)
         for rank in range(stop if walker.first_rival(0) < walker.size else 0):
             if capped_part(walker.code, walker.codes + slot_of(walker.beam[rank]) * walker.width,
@@ -300,14 +325,21 @@ cdef class Prediction(Task):
         cdef int32_t leaf[MAX_CHILDREN]
         cdef int32_t first, count, i
         cdef Py_ssize_t k = walker.rule.k
-        cdef Py_ssize_t keep = k + 8 + <Py_ssize_t>min(walker.rule.beam, <float>1e9)
-        walker.begin(keep, self.graph.live_flags, -1)
-        for i in range(self.masked.shape[1] if self.masking else 0):
-            if self.masked[query, i] >= 0:
-                walker.visited[self.masked[query, i]] = walker.stamp
-        if self.code_bytes:
-            first = self.graph.router.span_view[self.leaves[query], 0]
-            count = self.graph.router.span_view[self.leaves[query], 1]
+        cdef int64_t vertex = -1 if self.vertices is None else self.vertices.stored[query]
+        cdef Row links
+        walker.begin(k + SPARE + <Py_ssize_t>min(walker.rule.beam, <float>1e9),
+                     self.graph.live_flags, vertex)
+        for i in range(self.n_hidden):
+            if self.hidden[query, i] >= 0:
+                walker.visited[self.hidden[query, i]] = walker.stamp
+        if vertex >= 0:
+            links = self.graph.layer.row(vertex)
+            walker.visit(links.links, links.count)
+            walker.walk(self.graph.layer)
+            return walker.kth_rank() < walker.size
+        if self.graph.router is not None:
+            first = self.graph.router.span_view[self.encoded.leaves[query], 0]
+            count = self.graph.router.span_view[self.encoded.leaves[query], 1]
             for i in range(count):
                 leaf[i] = first + i
             walker.visit(leaf, count)
@@ -325,17 +357,21 @@ cdef class Prediction(Task):
         return False
 
     cdef int aim_exactly(self, QueryWalker walker, Py_ssize_t query) except -1 nogil:
-        cdef const void* row = self.batch.row(query)
         cdef double* vector = <double*>walker.own_query.coordinates
+        cdef const void* given
         cdef Py_ssize_t i
+        walker.code = NULL
+        if self.vertices is not None:
+            walker.aim(query)
+            return 0
+        given = self.batch.row(query)
         if self.batch.type_code == GP_F32:
             for i in range(self.batch.dim):
-                vector[i] = (<const float*>row)[i]
+                vector[i] = (<const float*>given)[i]
         else:
             for i in range(self.batch.dim):
-                vector[i] = (<const double*>row)[i]
+                vector[i] = (<const double*>given)[i]
         self.graph.space.prepare(vector, query)
-        walker.code = NULL
         walker.aim(0)
         return 0
 

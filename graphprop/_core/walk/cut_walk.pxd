@@ -14,7 +14,7 @@ cdef struct Rule:
     float near     # up to this remoteness, the codes' estimate of it is enough
     bint thorough  # whether to start from every cluster, and be slower to trust agreement
     bint coded     # whether to try the codes at all
-    bint weighted  # whether the vote needs distances
+    bint weighted  # whether all k need their distances
 
 
 cdef class CodeWalker(Walker):
@@ -25,8 +25,8 @@ cdef class CodeWalker(Walker):
 
 cdef class CutWalker(CodeWalker):
     cdef Rule rule
-    cdef const int32_t* tags
-    cdef const int32_t* row_starts
+    cdef const int32_t* tags        # NULL without labels
+    cdef const int32_t* row_starts  # NULL if each vertex stands for one row
     cdef float offset
 
     cdef float tolerance(self, Entry entry, float share) noexcept nogil

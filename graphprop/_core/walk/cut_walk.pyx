@@ -1,7 +1,6 @@
 """The adaptive walk's two ideas: score by codes, and stop once the neighbourhood agrees."""
 
-from libc.math cimport sqrtf
-
+from .codes cimport code_tolerance
 from ..kernels.simd cimport kernels
 from ..points.space cimport Space, address
 from .walk cimport score_of, slot_of
@@ -31,16 +30,14 @@ cdef class CutWalker(CodeWalker):
     """Walks on for as long as a vertex of another class is near enough to change the vote."""
 
     cdef float tolerance(self, Entry entry, float share) noexcept nogil:
-        """Return a share of an entry's squared distance, plus what rounding to bytes can add."""
-        cdef float squared = <float><int32_t>score_of(entry)
-        return share * (squared + self.offset) + 2 * sqrtf(squared) + self.width // 16
+        return code_tolerance(<int32_t>score_of(entry), self.offset, share, self.width)
 
     cdef Py_ssize_t kth_rank(self) noexcept nogil:
         """Return the rank of the vertex that holds the k-th training row; the size if none does."""
         cdef Py_ssize_t rank, rows = 0
         cdef int32_t slot
-        if self.rule.k == 1 and not self.live:
-            return 0
+        if not self.row_starts or (self.rule.k == 1 and not self.live):
+            return min(self.rule.k - 1, self.size)
         for rank in range(self.size):
             slot = slot_of(self.beam[rank])
             rows += self.row_starts[slot + 1] - self.row_starts[slot]
@@ -52,6 +49,8 @@ cdef class CutWalker(CodeWalker):
         """Return the first rank from `start` at which labels disagree; the size if none does."""
         cdef Py_ssize_t rank
         cdef int32_t slot, tag = MIXED
+        if not self.tags:  # then no vertex can stand in for another
+            return start
         for rank in range(start, self.size):
             slot = slot_of(self.beam[rank])
             if self.live and not self.live[slot]:
@@ -84,13 +83,13 @@ cdef class CutWalker(CodeWalker):
                 or <int32_t>score_of(self.beam[self.cursor]) - radius > reach * share)
 
     cdef (Py_ssize_t, Py_ssize_t) contested(self) noexcept nogil:
-        """Return the ranks whose order is in doubt. All before them are among the k nearest."""
+        """Return the ranks that may swap with the k-th. All before them are among the nearest."""
         cdef Py_ssize_t kth = min(self.kth_rank(), self.size - 1), first = kth, stop = kth + 1
-        cdef uint32_t radius = score_of(self.beam[kth]), doubt = 0
+        cdef uint32_t radius = score_of(self.beam[kth]), slack = 0
         if self.code:
-            doubt = <uint32_t>min(self.tolerance(self.beam[kth], self.rule.band), <float>2e9)
-        while stop < self.size and score_of(self.beam[stop]) - radius <= doubt:
+            slack = <uint32_t>min(self.tolerance(self.beam[kth], self.rule.band), <float>2e9)
+        while stop < self.size and score_of(self.beam[stop]) - radius <= slack:
             stop += 1
-        while first and (self.rule.weighted or radius - score_of(self.beam[first - 1]) <= doubt):
+        while first and (self.rule.weighted or radius - score_of(self.beam[first - 1]) <= slack):
             first -= 1
         return first, stop

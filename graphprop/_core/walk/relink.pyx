@@ -16,7 +16,7 @@ from .walk cimport WalkerPool, borrow_walkers, score_of, slot_of
 cdef enum:
     MAX_CANDIDATES = 256
     VERTICES_AN_ITEM = 64
-    BESIDE = 8
+    BESIDE = 8  # neighbours in memory, on each side, from which a search also starts
 
 # A link hides a candidate only if it is this much nearer to it, in squared distance.
 cdef float LENIENCY = 1.2
@@ -59,7 +59,8 @@ cdef class Relinking(Task):
         cdef Py_ssize_t count = walker.size, degree = self.out.shape[1], chosen = 0, kept, i
         for i in range(count):
             slots[i], distances[i] = slot_of(walker.beam[i]), score_of(walker.beam[i])
-        self.blind[vertex] = count > 8 and distances[8] < walker.width
+        # Codes that differ by less than 1 a byte may differ by rounding alone.
+        self.blind[vertex] = count > BESIDE and distances[BESIDE] < walker.width
         # Without a search, only as many links are dropped as must be.
         while count and chosen < degree and (self.beam or chosen + count > degree):
             self.out[vertex, chosen] = slots[0]

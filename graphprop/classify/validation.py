@@ -5,18 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.typing import Array, Floats, Mask, Slots
+from .._core.vote import Ballot
 from ..exact import Scanner
 from ..exact.neighbors import search_all
-from .training import Training
-from .vertices import members, metric_of, rows_of
+from ..neighbors.coding import JUDGED_NEIGHBORS, Sample
+from ..neighbors.vertices import Members, Vertices, metric_of
+from .model import Request
 
-TRIAL_NEIGHBORS = 24
 # Enough to measure a disagreement of half a percent. Slower metrics get fewer.
 UNIFORM_ROWS, UNIFORM_ROWS_UNSIEVED, UNIFORM_ROWS_IN_PYTHON = 4000, 1000, 100
 # Enough to tell a class that loses 3 points from one that loses none.
 ROWS_A_CLASS = 400
 # Neighbours are near copies of a point if the next one is this many times as far.
 COPY_GAP = 1.2
+# Enough to see a loss of 2 points in all classes together.
 SHIFTED_ROWS = 500
 # Shifted whole numbers can tie with very many points. This share of noise parts them.
 TIE_BREAKING = 0.05
@@ -31,11 +33,11 @@ SHIFTS = (
 )
 
 
-class Trial(NamedTuple):
+class ValidationSet(NamedTuple):
     """Queries of one kind."""
 
     queries: Array
-    #: A row of vertices for each query that its search must not see, padded with -1.
+    #: The vertices that each query's search must not see, padded with -1.
     hidden: Slots
     #: The class of the point that each was made from.
     labels: Array
@@ -45,59 +47,55 @@ class Trial(NamedTuple):
     k: int
     shifted: bool = False
 
-    def renumbered(self, number: Slots) -> "Trial":
+    def renumbered(self, number: Slots) -> "ValidationSet":
         return self._replace(hidden=np.where(self.hidden < 0, -1, number[self.hidden]))
 
 
-class Examiner:
-    """Sets the trials. `points` are distinct, and `vertex_of` gives each training point's."""
+class ValidationSampler:
+    """Draws the validation sets. `uniform` is the sample that the first is made of."""
 
-    def __init__(self, training: Training, points: Array, vertex_of: Slots) -> None:
-        self.training, self.members = training, members(vertex_of, training)
-        self.rng = training.rng.spawn(1)[0]
-        self.points, self.space = points, training.make_space(points)
-        self.live = live = np.flatnonzero(np.diff(self.members["row_starts"]))
-        self.labels = np.zeros(len(points), np.int32)
-        self.labels[live] = training.ballot.labels[rows_of(self.members, live, 1)[0]]
-        self.scanner = Scanner(self.space, live, training.request.n_threads)
-        self.k = min(training.request.k, len(live) - 1)
-        self.width = min(self.k + TRIAL_NEIGHBORS, len(live) - 1)
+    def __init__(
+        self, vertices: Vertices, ballot: Ballot, request: Request, rng: np.random.Generator
+    ) -> None:
+        self.ballot, self.weighted, self.rng = ballot, request.weighted, rng.spawn(1)[0]
+        self.points, self.space = points, space = vertices.points, vertices.space
+        self.members = Members.of(vertices.of_rows, space.size)
+        self.live = live = np.flatnonzero(np.diff(self.members.starts))
+        self.labels = ballot.labels[self.members.firsts()]
+        self.scanner = Scanner(space, live, request.n_threads)
+        self.k = min(request.k, len(live) - 1)
+        self.width = min(self.k + JUDGED_NEIGHBORS, len(live) - 1)
 
         count = UNIFORM_ROWS if self.space.dense else UNIFORM_ROWS_UNSIEVED
         count = min(len(live) // 2, count if self.space.threaded else UNIFORM_ROWS_IN_PYTHON)
-        uniform = training.rng.choice(live, count, replace=False)
+        uniform = rng.choice(live, count, replace=False)
         shuffled = np.append(uniform, self.rng.permutation(np.setdiff1d(live, uniform)))
-        extra = self._of_small_classes(shuffled, count)
-        self.n_uniform, self.sample = count, np.append(shuffled[:count], extra)
+        self.sample = np.append(uniform, self._of_small_classes(shuffled, count))
         self.neighbors, self.distances = self._nearest_others(
             points[self.sample], self.sample[:, None], self.width
         )
+        self.uniform = Sample(uniform, self.neighbors[:count], self.distances[:count])
 
-    def uniform_sample(self) -> tuple[Slots, Slots, Floats]:
-        """Return random live vertices, with the slots and distances of their nearest others."""
-        count = self.n_uniform
-        return self.sample[:count], self.neighbors[:count], self.distances[:count]
-
-    def trials(self) -> list[Trial]:
+    def sets(self) -> list[ValidationSet]:
         """The first is a uniform sample, the second adds small classes, and the rest are harder."""
         queries, own = self.points[self.sample], self.sample[:, None]
-        by_class = self._trial(queries, own, self.neighbors, self.distances)
-        first = slice(self.n_uniform)
-        uniform = Trial(
-            by_class.queries[first],
-            own[first],
-            by_class.labels[first],
-            by_class.exact[first],
+        by_class = self._answered(queries, own, self.neighbors, self.distances)
+        count = len(self.uniform.vertices)
+        uniform = ValidationSet(
+            by_class.queries[:count],
+            own[:count],
+            by_class.labels[:count],
+            by_class.exact[:count],
             self.k,
         )
-        trials, is_copy = [uniform, by_class], self._near_copies()
+        sets, is_copy = [uniform, by_class], self._near_copies()
         hidden = np.hstack([own, np.where(is_copy, self.neighbors, -1)[:, is_copy.any(axis=0)]])
         if is_copy.any():  # a new query has no near copies in training, as augmented rows have
             others = np.where(is_copy, np.inf, self.distances)
-            trials.append(self._trial(by_class.queries, hidden, self.neighbors, others))
+            sets.append(self._answered(by_class.queries, hidden, self.neighbors, others))
         if self.space.dense:  # another metric may not take invented points
-            trials += [self._shifted_trial(kind, size, hidden) for kind, size in SHIFTS]
-        return trials
+            sets += [self._shifted(kind, size, hidden) for kind, size in SHIFTS]
+        return sets
 
     def _near_copies(self) -> Mask:
         """Mark the neighbours that lie before a gap. At least k are left unmarked."""
@@ -118,7 +116,7 @@ class Examiner:
         wanted = count + np.flatnonzero(rank[count:] < ROWS_A_CLASS)
         return shuffled[wanted[np.argsort(rank[wanted], kind="stable")[: 2 * count]]]
 
-    def _shifted_trial(self, kind: str, size: float, hidden: Slots) -> Trial:
+    def _shifted(self, kind: str, size: float, hidden: Slots) -> ValidationSet:
         picked = self.rng.permutation(len(self.sample))[:SHIFTED_ROWS]
         strangers = self.rng.choice(self.live, len(picked))
         origins, nearby, others = (
@@ -139,7 +137,7 @@ class Examiner:
             queries = origins + step * (noise if kind == "noise" else noise[0])
         queries += TIE_BREAKING * local * noise
         found = self._nearest_others(queries, hidden[picked], self.k)
-        return self._trial(queries, hidden[picked], *found)._replace(shifted=True)
+        return self._answered(queries, hidden[picked], *found)._replace(shifted=True)
 
     def _nearest_others(self, queries: Array, hidden: Slots, k: int) -> tuple[Slots, Floats]:
         slots, distances = search_all(self.scanner, queries, k + hidden.shape[1])
@@ -147,16 +145,17 @@ class Examiner:
         kept = np.argsort(unseen, axis=1, kind="stable")[:, :k]
         return np.take_along_axis(slots, kept, 1), np.take_along_axis(distances, kept, 1)
 
-    def _trial(self, queries: Array, hidden: Slots, neighbors: Slots, distances: Floats) -> Trial:
+    def _answered(
+        self, queries: Array, hidden: Slots, neighbors: Slots, distances: Floats
+    ) -> ValidationSet:
         """Spell the neighbours out as training rows, and let the nearest vote."""
-        k, training = self.k, self.training
+        k = self.k
         voting = distances <= np.partition(distances, k - 1)[:, [k - 1]]
-        rows, counts = rows_of(self.members, neighbors[voting], k)
+        rows, counts = self.members.rows_of(neighbors[voting], k)
         apart, query = (np.repeat(one, counts) for one in (distances[voting], voting.nonzero()[0]))
         firsts = np.searchsorted(query, np.arange(len(queries)))
         nearest = np.lexsort((rows, apart, query))[firsts[:, None] + np.arange(k)]
-        weighted = training.request.weighted
-        exact = training.ballot.count(rows[nearest], apart[nearest], weighted, False)
+        exact = self.ballot.count(rows[nearest], apart[nearest], self.weighted, False)
         if queries.dtype != np.float64:
             queries = queries.astype(np.float32)
-        return Trial(queries, hidden, self.labels[hidden[:, 0]], exact, k)
+        return ValidationSet(queries, hidden, self.labels[hidden[:, 0]], exact, k)

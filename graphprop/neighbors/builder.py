@@ -1,4 +1,4 @@
-"""Builds the links that a classifier walks, through a backend."""
+"""Builds the links that a walk follows, through a backend."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from ..graph.nsw import NswAdapter, nsw_links
 from ..graph.wrap import check_options
 
 HNSWLIB_METRICS = ("euclidean", "cosine", "inner_product")
-# The adaptive strategy chooses its links afresh, so a rough graph serves it as well.
+# A neighbour index chooses its links afresh, so a rough graph serves it as well.
 ROUGH_BUILD = {"hnswlib": {"ef_construction": 64}, "nsw": {"M": 12, "ef_construction": 32}}
 
 

@@ -1,4 +1,4 @@
-"""What a model needs to notice a query that is far from where its walk ended, and to try again."""
+"""What an index needs to notice a query that is far from where its walk ended, and to try again."""
 
 import numpy as np
 
@@ -38,6 +38,11 @@ def _spacings(space: Space, layer: Layer, slots: Slots, n_threads: int) -> Float
     )[1]
     longest: Floats = lengths.max(axis=1, where=np.isfinite(lengths), initial=0)
     return np.sqrt(2 * longest) if metric == "cosine" else longest
+
+
+def even_starts(size: int) -> Array:
+    """Return vertices from all over: few enough that scoring them costs less than a walk."""
+    return spread(max(32, int(size**0.5) // 2), size).astype(np.int32)
 
 
 def cluster_starts(layer: Layer) -> Array:

@@ -7,11 +7,10 @@ import numpy as np
 from .._core.typing import Array, Slots
 from .._core.walk.codes import Router, aligned_zeros, assign
 
-BRANCHING = 32
-LEAF_SIZE = 12
-LARGEST_LEAF = 24
-ITERATIONS = 4
-ROWS_A_CENTROID = 128
+# A node is scored in one batch, and a leaf gives about as many starts as a vertex has links.
+BRANCHING, LEAF_SIZE, LARGEST_LEAF = 32, 12, 24
+# The walk makes up for a rough tree, so k-means is brief and sees a sample.
+ITERATIONS, CODES_A_CENTROID = 4, 128
 
 
 def grow_router(codes: Array, rng: np.random.Generator) -> tuple[Router, Slots]:
@@ -43,7 +42,8 @@ def grow_router(codes: Array, rng: np.random.Generator) -> tuple[Router, Slots]:
 def _split(codes: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """Return centroids, and the number of each code's centroid."""
     count = min(BRANCHING, -(-len(codes) // LEAF_SIZE))
-    sample = codes[rng.choice(len(codes), min(len(codes), ROWS_A_CENTROID * count), replace=False)]
+    n_sampled = min(len(codes), CODES_A_CENTROID * count)
+    sample = codes[rng.choice(len(codes), n_sampled, replace=False)]
     centroids = sample[:count]
     for _ in range(ITERATIONS):
         groups = assign(sample, centroids)
