@@ -54,7 +54,7 @@ class DirectScanner:
 
         `total` is the number of queries in all batches, which may repay building a tree.
         """
-        if (tree := self._tree_for(queries, k, max(total, len(queries)))) is not None:
+        if (tree := self.tree_for(queries, k, max(total, len(queries)))) is not None:
             return tree.nearest(queries, k, radii, self.n_threads)[:2]
         if self.size <= CHUNK_ROWS and self.space.dense and not self.space.on_disk:
             scan = self._start(queries, k, radii)  # one step, with no progress to report
@@ -64,11 +64,11 @@ class DirectScanner:
 
     def plan_for_all(self, k: int) -> tuple[Slots, float]:
         """Return the targets in the best order to query them all, and the nanoseconds for each."""
-        if (tree := self._tree_for(None, k, self.size)) is not None:
+        if (tree := self.tree_for(None, k, self.size)) is not None:
             return tree.order, self._tree_cost
         return self._slots(np.arange(self.size)), scan_nanoseconds(self.space, self.size)
 
-    def _tree_for(self, queries: Queries | None, k: int, total: int) -> Tree | None:
+    def tree_for(self, queries: Queries | None, k: int, total: int) -> Tree | None:
         if not self._tree_sought and tries_tree(self.space, total, self.size):
             self._tree_sought = True
             self._tree, self._tree_cost = trees.tried_tree(self.space, self.targets, queries, k)
