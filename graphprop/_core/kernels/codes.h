@@ -13,7 +13,7 @@ INLINE void AT(project_tile)(const float *rows, size_t stride, size_t dim, const
         if (shorts) {
             int32_t pair;
             memcpy(&pair, rows + r * stride + i, 4);
-            whole[r][c] += AT(short_products)((vi){0} + pair, *(const vi *)axes);
+            whole[r][c] = AT(add_short_products)(whole[r][c], (vi){0} + pair, *(const vi *)axes);
             KEEP_IN_REGISTER(whole[r][c]);
         } else if (terms == GP_MINIMA) {
             sums[r][c] += AT(smaller)(rows[r * stride + i] - (vf){0}, *(const vf *)axes);
@@ -40,6 +40,7 @@ INLINE void AT(project_tile)(const float *rows, size_t stride, size_t dim, const
         if (2 * LANES > GP_PANEL) PROJECT(0, tiled, GP_TILE, 1, terms)        \
         c = 0; /* a lone row needs eight sums to hide the latency of adding */ \
         PROJECT(tiled, count, 1, 8, terms)                                    \
+        if (4 * LANES > 2 * GP_PANEL) PROJECT(tiled, count, 1, 4, terms)      \
         PROJECT(tiled, count, 1, GP_PANEL / LANES, terms)                     \
     }
 DEFINE_PROJECT(gp_project, GP_FLOAT_PRODUCTS)
@@ -48,18 +49,6 @@ DEFINE_PROJECT(gp_overlap, GP_MINIMA)
 
 KERNEL void AT(gp_to_shorts)(const float *row, size_t dim, float gain, int16_t *out) {
     for (size_t i = 0; i < dim; i++) out[i] = (int16_t)(row[i] * gain);
-}
-
-/* Round a row (dim a multiple of GP_GRAIN) to signed bytes; return the squared length that is clipped. */
-KERNEL float AT(gp_to_bytes)(const float *row, size_t dim, int8_t *code) {
-    const vf lowest = (vf){0} - 127;
-    vf lost = {0};
-    for (size_t i = 0; i < dim; i += LANES) {
-        vf x = AT(floats)(row, i, GP_F32), kept = AT(smaller)(AT(larger)(x, lowest), -lowest);
-        lost += (x - kept) * (x - kept);
-        AT(store_low_bytes)((vi)(kept + 0x1.8p23f), (uint8_t *)code + i); /* the sum rounds into the low byte */
-    }
-    return AT(sum_float)(lost);
 }
 
 INLINE void AT(code_distances)(const int8_t *query, const int8_t *codes, size_t width,
@@ -71,7 +60,7 @@ INLINE void AT(code_distances)(const int8_t *query, const int8_t *codes, size_t 
         vi sums[4] = {{0}};
         EACH(r, 4) rows[r] = codes + slots[i + r < count ? i + r : i] * width;
         for (size_t at = 0; at < width; at += BYTES)
-            EACH(r, 4) sums[r] += AT(squared_gaps)((vu)AT(padded)(query + at, width - at), (vu)AT(padded)(rows[r] + at, width - at));
+            EACH(r, 4) sums[r] = AT(add_squares)(sums[r], AT(gaps)((vu)AT(padded)(query + at, width - at), (vu)AT(padded)(rows[r] + at, width - at)));
         AT(store_four_sums)(sums, out + i);
     }
 }

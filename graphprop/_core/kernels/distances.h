@@ -1,19 +1,5 @@
-/* Distances from a query to stored points, for each metric and stored type. */
-INLINE vf AT(abs_float)(vf v) { return (vf)((vi)v & INT32_MAX); }
-INLINE vd AT(abs_double)(vd v) { return (vd)((vl)v & INT64_MAX); }
-
-#define DEFINE_SUM(T, V)                                                      \
-    INLINE T AT(sum_##T)(V v) {                                               \
-        typedef VECTOR(T, 16) narrow;                                         \
-        union { V whole; narrow part[BYTES / 16]; } split = {v};              \
-        narrow s = split.part[0];                                             \
-        EACH(i, BYTES / 16 - 1) s += split.part[i + 1];                       \
-        enum { last = 16 / sizeof(T) - 1 };                                   \
-        return last == 1 ? s[0] + s[1] : (s[0] + s[1]) + (s[last - 1] + s[last]); \
-    }
-DEFINE_SUM(float, vf)
-DEFINE_SUM(double, vd)
-
+/* Distances from a query to stored points, for each metric and stored type, and the other kernels
+ * whose rounding depends on the width of a vector. */
 #define ADD_TERM(sum, norm, q, x, ABS)                                        \
     if (metric == GP_EUCLIDEAN) sum += (q - x) * (q - x);                     \
     else if (metric == GP_MANHATTAN) sum += ABS(q - x);                       \
@@ -110,6 +96,18 @@ INLINE float AT(shift)(const void *row, double gain, const void *centre, size_t 
     return -AT(distance_float)(out, out, NULL, dim, GP_INNER_PRODUCT, GP_F32);
 }
 
+/* Round a row (dim a multiple of GP_GRAIN) to signed bytes; return the squared length that is clipped. */
+KERNEL float AT(gp_to_bytes)(const float *row, size_t dim, int8_t *code) {
+    const vf lowest = (vf){0} - 127;
+    vf lost = {0};
+    for (size_t i = 0; i < dim; i += LANES) {
+        vf x = AT(floats)(row, i, GP_F32), kept = AT(smaller)(AT(larger)(x, lowest), -lowest);
+        lost += (x - kept) * (x - kept);
+        AT(store_low_bytes)((vi)(kept + 0x1.8p23f), (uint8_t *)code + i); /* the sum rounds into the low byte */
+    }
+    return AT(sum_float)(lost);
+}
+
 #define EACH_TYPE(F, arg) F(arg, F32) F(arg, F64) F(arg, F16) F(arg, U8) F(arg, I8)
 #define EACH_METRIC(F) EACH_TYPE(F, EUCLIDEAN) EACH_TYPE(F, COSINE) EACH_TYPE(F, INNER_PRODUCT) EACH_TYPE(F, MANHATTAN)
 #define DEFINE_DISTANCES(M, T)                                                \
@@ -128,8 +126,8 @@ INLINE float AT(shift)(const void *row, double gain, const void *centre, size_t 
         return AT(shift)(x, gain, centre, dim, out, GP_##T);                  \
     }
 #define LIST_DISTANCES(M, T) \
-    .exact[GP_##M][GP_##T] = AT(gp_exact_##M##_##T), .fast[GP_##M][GP_##T] = AT(gp_fast_##M##_##T), \
-    .measure[GP_##M][GP_##T] = AT(gp_measure_##M##_##T),
-#define LIST_SHIFT(_, T) .shift[GP_##T] = AT(gp_shift_##T),
+    .exact[GP_##M][GP_##T] = BASE(gp_exact_##M##_##T), .fast[GP_##M][GP_##T] = BASE(gp_fast_##M##_##T), \
+    .measure[GP_##M][GP_##T] = BASE(gp_measure_##M##_##T),
+#define LIST_SHIFT(_, T) .shift[GP_##T] = BASE(gp_shift_##T),
 EACH_METRIC(DEFINE_DISTANCES)
 EACH_TYPE(DEFINE_SHIFT, _)

@@ -14,6 +14,7 @@
 #define GP_SIZE_OF(type) (type == GP_F64 ? 8 : type == GP_F32 ? 4 : type == GP_F16 ? 2 : 1)
 #define BYTES AT(bytes)
 #define LANES (BYTES / 4)
+#define SIEVE_PANEL AT(sieve_panel)
 #define vf AT(gp_vf)
 #define vd AT(gp_vd)
 #define vi AT(gp_vi)
@@ -24,6 +25,16 @@
     enum { BYTES = bytes };                                                   \
     typedef VECTOR(float, bytes) vf; typedef VECTOR(int32_t, bytes) vi; typedef VECTOR(int16_t, bytes) vs; \
     typedef VECTOR(double, bytes) vd; typedef VECTOR(int64_t, bytes) vl; typedef VECTOR(uint16_t, bytes) vu
+#ifndef GP_USING /* the tests define these to run a level on a processor that lacks it */
+#define GP_USING(features) __attribute__((target(features)))
+#define GP_HAS(feature) __builtin_cpu_supports(feature) /* which asks the operating system too */
+#ifdef __x86_64__
+#include <immintrin.h>
+#define KEEP_IN_REGISTER(v) __asm__ volatile("" : "+v"(v)) /* or GCC reorders a tile's integer sums, and spills them */
+#else
+#define KEEP_IN_REGISTER(v) (void)0
+#endif
+#endif
 enum { GP_FLOAT_PRODUCTS, GP_SHORT_PRODUCTS, GP_MINIMA };
 
 static inline __attribute__((always_inline)) double gp_at(const void *row, size_t i, int type) {

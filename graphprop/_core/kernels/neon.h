@@ -3,7 +3,7 @@
 #define GP_LEVEL neon
 #define GP_TARGET
 DECLARE_VECTORS(sizeof(int32x4_t));
-enum { AT(sieve_rows) = 6, AT(sieve_vectors) = 2 }; /* as on x86-64: no other tile has been timed */
+enum { AT(sieve_vectors) = 2 }; /* as on x86-64: no other tile has been timed */
 static int AT(runs_here)(void) { return 1; }
 INLINE vi AT(short_products)(vi a, vi b) {
     const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;

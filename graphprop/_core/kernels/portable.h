@@ -28,13 +28,10 @@ INLINE void AT(store_four_sums)(const vi *v, uint32_t *out) { EACH(i, 4) out[i] 
 INLINE vu AT(byte_products)(vu plain, vu sign) {
     return (plain & 255) * (vu)((vs)(sign << 8) >> 8) + (plain >> 8) * (vu)((vs)sign >> 8);
 }
-/* Squared differences of signed bytes, summed in fours. A difference counts as 127 at most. */
-INLINE vi AT(squared_gaps)(vu a, vu b) {
-    vs squares = {0};
-    EACH(half, 2) {
-        vs gaps = ((vs)(a << 8 * half) >> 8) - ((vs)(b << 8 * half) >> 8);
-        vu square = (vu)gaps * (vu)gaps, over = (vu)(square > 127 * 127);
-        squares += (vs)((square & ~over) | (127 * 127 & over));
-    }
-    return AT(short_products)((vi)squares, (vi)((vs){0} + 1));
+/* How far apart signed bytes are, up to 127. */
+INLINE vu AT(gaps)(vu a, vu b) {
+    typedef VECTOR(int8_t, BYTES) signed_bytes;
+    typedef VECTOR(uint8_t, BYTES) bytes;
+    const bytes below = (bytes)((signed_bytes)a < (signed_bytes)b), gaps = (((bytes)a - (bytes)b) ^ below) - below;
+    return (vu)((gaps | (bytes)((signed_bytes)gaps < 0)) & 127);
 }

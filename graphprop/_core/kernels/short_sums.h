@@ -1,8 +1,10 @@
-/* The sieve's sums and their limits, for a level that adds products of bytes in 16-bit lanes. */
+/* Sums of products and their limits, for a level that adds products of bytes in 16-bit lanes. */
 typedef vu AT(sums);
-enum { AT(query_limit) = 63 }; /* so that two products with a byte of up to 255 fit 16 bits */
+enum { AT(code_offset) = 128, AT(query_limit) = 63 }; /* so that two products with a byte of up to 255 fit 16 bits */
 INLINE vu AT(add_products)(vu sums, vu points, vu queries) { return sums + AT(byte_products)(points, queries); }
 INLINE vi AT(widen)(vu sums) { return AT(short_products)((vi)sums, (vi)((vs){0} + 1)); }
+INLINE vi AT(add_squares)(vi sums, vu bytes) { return sums + AT(widen)(AT(byte_products)(bytes, bytes)); }
+INLINE vi AT(add_short_products)(vi sums, vi a, vi b) { return sums + AT(short_products)(a, b); }
 
 /* The sums are widened after each chunk of coordinates. 144 holds a projection of 128 axes whole.
  * Short chunks round more finely, which the crowded distances of high dimensions need. */

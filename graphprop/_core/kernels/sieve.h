@@ -1,5 +1,5 @@
 /* The sieve's kernels. The level gives the tile, and the type and limits of the sums. */
-/* Round a row (dim a multiple of 8) to bytes around 128, coarsely enough that no sum overflows. */
+/* Round a row (dim a multiple of 8) to bytes around the level's offset, coarsely enough that no sum overflows. */
 KERNEL gp_rounding AT(gp_quantize)(const float *row, size_t dim, int is_query, uint8_t *codes) {
     const size_t chunk = AT(chunk)(dim);
     const float limit = is_query ? AT(query_limit) : 127;
@@ -17,53 +17,55 @@ KERNEL gp_rounding AT(gp_quantize)(const float *row, size_t dim, int is_query, u
     EACH(lane, LANES) top = peak[lane] > top ? peak[lane] : top;
     float step = sqrtf(fullest) / AT(longest_in_lane)(chunk);
     step = (top / limit > step ? top / limit : step) + 1e-9f; /* a row of zeros needs a step too */
-    const float inverse = 1 / step, magic = 0x1.8p23f + 128; /* adding it rounds into the low byte */
+    const float inverse = 1 / step, magic = 0x1.8p23f + AT(code_offset); /* adding it rounds into the low byte */
     for (size_t i = 0; i < dim; i += LANES) {
         vf x = AT(padded)(row + i, 4 * (dim - i)), shifted = x * inverse + magic, code = shifted - magic;
         vf change = x - code * step;
         errors += change * change;
         norms += code * code;
-        if (AT(is_half)(4 * (dim - i))) EACH(lane, LANES / 2) codes[i + lane] = (uint8_t)((vi)shifted)[lane];
-        else AT(store_low_bytes)((vi)shifted, codes + i);
+        uint8_t bytes[LANES];
+        AT(store_low_bytes)((vi)shifted, bytes);
+        if (AT(is_half)(4 * (dim - i))) memcpy(codes + i, bytes, LANES / 2);
+        else memcpy(codes + i, bytes, LANES);
     }
     return (gp_rounding){step, AT(sum_float)(norms) * step * step, sqrtf(AT(sum_float)(errors))};
 }
 
-/* Lay out the codes of GP_PANEL queries. Each chunk holds the sums to start from, which cancel the
- * points' offset of 128, and then four signed coordinates of each query at a time. */
-KERNEL size_t AT(gp_panel_bytes)(size_t dim) { return GP_PANEL * (dim + 4 * (1 + (dim - 1) / AT(chunk)(dim))); }
+/* Lay out the codes of SIEVE_PANEL queries. Each chunk holds the sums to start from, which cancel the
+ * points' offset, and then four signed coordinates of each query at a time. */
+KERNEL size_t AT(gp_panel_bytes)(size_t dim) { return SIEVE_PANEL * (dim + 4 * (1 + (dim - 1) / AT(chunk)(dim))); }
 KERNEL void AT(gp_pack)(const uint8_t *codes, size_t dim, int8_t *panel) {
     for (size_t start = 0, chunk = AT(chunk)(dim); start < dim; start += chunk) {
-        AT(sums) *sums = memset(panel, 0, 4 * GP_PANEL);
-        panel += 4 * GP_PANEL;
-        for (size_t i = start; i < start + chunk && i < dim; i += 4, panel += 4 * GP_PANEL) {
-            EACH(query, GP_PANEL) EACH(j, 4) panel[4 * query + j] = codes[query * dim + i + j] - 128;
-            EACH(c, GP_PANEL / LANES) sums[c] -= AT(add_products)((AT(sums)){0}, (vu){0} + 0x8080, ((const vu *)panel)[c]);
+        AT(sums) *sums = memset(panel, 0, 4 * SIEVE_PANEL);
+        panel += 4 * SIEVE_PANEL;
+        for (size_t i = start; i < start + chunk && i < dim; i += 4, panel += 4 * SIEVE_PANEL) {
+            EACH(query, SIEVE_PANEL) EACH(j, 4) panel[4 * query + j] = codes[query * dim + i + j] - AT(code_offset);
+            EACH(c, SIEVE_PANEL / LANES) sums[c] -= AT(add_products)((AT(sums)){0}, (vu){0} + 0x0101 * AT(code_offset), ((const vu *)panel)[c]);
         }
     }
 }
 
 /* A bit for each lane in which product > limits[0] + limits[1] * term[1] + limits[2] * term[2]. */
 INLINE unsigned AT(passing)(vf product, const float *term, const float *limits, int lane) {
-    vf needed = *(const vf *)(limits + lane) + *(const vf *)(limits + GP_PANEL + lane) * term[1];
-    needed += *(const vf *)(limits + 2 * GP_PANEL + lane) * term[2];
-    return AT(sign_bits)(needed - product) << lane;
+    vf needed = *(const vf *)(limits + lane) + *(const vf *)(limits + SIEVE_PANEL + lane) * term[1];
+    needed += *(const vf *)(limits + 2 * SIEVE_PANEL + lane) * term[2];
+    return AT(sign_bits)(needed - product);
 }
 
-/* Takes the rows from `row` up to `stop`, in tiles of `height` rows and `width` vectors of queries. */
-INLINE void AT(sieve)(const uint8_t *codes, size_t row, size_t stop, int height, size_t dim, const float *terms,
-                      const int8_t *panel, const float *limits, uint16_t *passed, float *products) {
-    enum { width = AT(sieve_vectors) };
+/* Takes tiles of GP_TILE rows and `width` vectors of queries. */
+INLINE void AT(sieve)(const uint8_t *codes, size_t count, size_t dim, const float *terms,
+                      const int8_t *panel, const float *limits, uint8_t *passed, float *products) {
+    enum { height = GP_TILE, width = AT(sieve_vectors) };
     const size_t chunk = AT(chunk)(dim);
-    for (; row < stop; row += height) EACH(part, GP_PANEL / (width * LANES)) {
+    for (size_t row = 0; row < count; row += height) EACH(part, SIEVE_PANEL / (width * LANES)) {
         const int8_t *queries = panel + part * width * BYTES;
-        vi dots[AT(sieve_rows)][width];
+        vi dots[height][width];
         size_t i = 0;
         do {
             const size_t start = i, end = i + chunk < dim ? i + chunk : dim;
-            AT(sums) sums[AT(sieve_rows)][width];
+            AT(sums) sums[height][width];
             EACH(r, height) EACH(c, width) sums[r][c] = ((const AT(sums) *)queries)[c];
-            queries += 4 * GP_PANEL;
+            queries += 4 * SIEVE_PANEL;
             do {
                 EACH(r, height) {
                     int32_t word;
@@ -73,7 +75,7 @@ INLINE void AT(sieve)(const uint8_t *codes, size_t row, size_t stop, int height,
                         KEEP_IN_REGISTER(sums[r][c]);
                     }
                 }
-                queries += 4 * GP_PANEL;
+                queries += 4 * SIEVE_PANEL;
             } while ((i += 4) < end);
             if (start) EACH(r, height) EACH(c, width) dots[r][c] += AT(widen)(sums[r][c]);
             else EACH(r, height) EACH(c, width) dots[r][c] = AT(widen)(sums[r][c]);
@@ -84,31 +86,29 @@ INLINE void AT(sieve)(const uint8_t *codes, size_t row, size_t stop, int height,
             EACH(c, width) {
                 const int lane = (width * part + c) * LANES;
                 const vf product = __builtin_convertvector(dots[r][c], vf) * term[0];
-                if (products) *(vf *)(products + (row + r) * GP_PANEL + lane) = product;
-                else bits |= AT(passing)(product, term, limits, lane);
+                if (products) *(vf *)(products + (row + r) * SIEVE_PANEL + lane) = product;
+                else bits |= AT(passing)(product, term, limits, lane) << c * LANES;
             }
-            if (!products) passed[row + r] = part ? passed[row + r] | bits : bits;
+            if (!products) memcpy(passed + ((row + r) * SIEVE_PANEL + part * width * LANES) / 8, &bits, width * LANES / 8);
         }
     }
 }
 
 /* For each coded point and each query of a panel, the product is terms[0] * dot(point, query). Store
- * it if there are `products`, and otherwise whether it passes. count is a multiple of GP_TILE. */
+ * it if there are `products`, and otherwise a bit for whether it passes. count is a multiple of GP_TILE. */
 KERNEL void AT(gp_sieve)(const uint8_t *codes, size_t count, size_t dim, const float *terms,
-                         const int8_t *panel, const float *limits, uint16_t *passed, float *products) {
-    const size_t tiled = AT(sieve_rows) - GP_TILE ? count - count % AT(sieve_rows) : count;
-    if (products) AT(sieve)(codes, 0, tiled, AT(sieve_rows), dim, terms, panel, limits, NULL, products);
-    else AT(sieve)(codes, 0, tiled, AT(sieve_rows), dim, terms, panel, limits, passed, NULL);
-    AT(sieve)(codes, tiled, count, GP_TILE, dim, terms, panel, limits, passed, products);
+                         const int8_t *panel, const float *limits, uint8_t *passed, float *products) {
+    if (products) AT(sieve)(codes, count, dim, terms, panel, limits, NULL, products);
+    else AT(sieve)(codes, count, dim, terms, panel, limits, passed, NULL);
 }
 
 KERNEL void AT(gp_compare)(const float *products, size_t count, const float *terms, const float *limits,
-                           uint16_t *passed) {
+                           uint8_t *passed) {
     for (size_t row = 0; row < count; row++) {
         unsigned bits = 0;
-        EACH(c, GP_PANEL / LANES)
-            bits |= AT(passing)(AT(floats)(products, row * GP_PANEL + c * LANES, GP_F32), terms + 3 * row, limits, c * LANES);
-        passed[row] = bits;
+        EACH(c, SIEVE_PANEL / LANES)
+            bits |= AT(passing)(*(const vf *)(products + row * SIEVE_PANEL + c * LANES), terms + 3 * row, limits, c * LANES) << c * LANES;
+        memcpy(passed + row * SIEVE_PANEL / 8, &bits, SIEVE_PANEL / 8);
     }
 }
 
@@ -120,11 +120,11 @@ INLINE void AT(order_pair)(vf *low, vi *low_row, vf *high, vi *high_row) {
 }
 
 /* For each query, `wanted` rows that pass by most, one from a tile at most; -1 where there is none.
- * They are written as (wanted, GP_PANEL). count is a multiple of GP_TILE. */
+ * They are written as (wanted, SIEVE_PANEL). count is a multiple of GP_TILE. */
 KERNEL void AT(gp_leaders)(const float *products, size_t count, const float *terms, const float *limits,
                            size_t wanted, int32_t *rows) {
-    for (int lane = 0; lane < GP_PANEL; lane += LANES) {
-        const vf weight = AT(floats)(limits, GP_PANEL + lane, GP_F32);
+    for (int lane = 0; lane < SIEVE_PANEL; lane += LANES) {
+        const vf weight = *(const vf *)(limits + SIEVE_PANEL + lane);
         vf best[GP_MOST_LEADERS];
         vi best_row[GP_MOST_LEADERS];
         for (size_t i = 0; i < wanted; i++) best[i] = (vf){0} + INFINITY, best_row[i] = (vi){0} - 1;
@@ -132,12 +132,12 @@ KERNEL void AT(gp_leaders)(const float *products, size_t count, const float *ter
             vf score[GP_TILE];
             vi row[GP_TILE];
             EACH(r, GP_TILE) {
-                score[r] = weight * terms[3 * (first + r) + 1] - AT(floats)(products, (first + r) * GP_PANEL + lane, GP_F32);
+                score[r] = weight * terms[3 * (first + r) + 1] - *(const vf *)(products + (first + r) * SIEVE_PANEL + lane);
                 row[r] = (vi){0} + (int32_t)(first + r);
                 if (r) AT(order_pair)(score, row, score + r, row + r);
             }
             for (size_t i = 0; i < wanted; i++) AT(order_pair)(best + i, best_row + i, score, row);
         }
-        for (size_t i = 0; i < wanted; i++) *(vi *)(rows + i * GP_PANEL + lane) = best_row[i];
+        for (size_t i = 0; i < wanted; i++) *(vi *)(rows + i * SIEVE_PANEL + lane) = best_row[i];
     }
 }

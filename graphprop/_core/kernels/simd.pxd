@@ -1,12 +1,12 @@
 from libc.math cimport sqrt
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "kernels/table.h" nogil:
     enum:
         GP_EUCLIDEAN, GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN
         GP_F32, GP_F64, GP_F16, GP_U8, GP_I8
-        GP_TILE, GP_PANEL, GP_MOST_LEADERS, GP_MOST_CODED_DIM
+        GP_TILE, GP_PANEL, GP_WIDEST_PANEL, GP_MOST_LEADERS, GP_MOST_CODED_DIM
 
     ctypedef struct gp_rounding:
         float step, squared_norm, error
@@ -34,12 +34,13 @@ cdef extern from "kernels/table.h" nogil:
         gp_project_fn project, project_shorts, overlap
         void to_shorts(const float* row, size_t dim, float gain, int16_t* out) nogil
         gp_rounding quantize(const float* row, size_t dim, bint is_query, uint8_t* codes) nogil
+        int sieve_panel
         size_t panel_bytes(size_t dim) nogil
         void pack(const uint8_t* codes, size_t dim, int8_t* panel) nogil
         void sieve(const uint8_t* codes, size_t count, size_t dim, const float* terms,
-                   const int8_t* panel, const float* limits, uint16_t* passed, float* out) nogil
+                   const int8_t* panel, const float* limits, uint8_t* passed, float* out) nogil
         void compare(const float* products, size_t count, const float* terms, const float* limits,
-                     uint16_t* passed) nogil
+                     uint8_t* passed) nogil
         void leaders(const float* products, size_t count, const float* terms, const float* limits,
                      size_t wanted, int32_t* rows) nogil
         uint64_t within(const double* query, const double* columns, size_t count, size_t dim,

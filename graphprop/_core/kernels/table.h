@@ -5,10 +5,13 @@
 #include <stdint.h>
 #include <string.h>
 
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the kernels read bytes and bits as little-endian words");
+
 enum { GP_EUCLIDEAN, GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN, GP_METRICS };
 enum { GP_F32, GP_F64, GP_F16, GP_U8, GP_I8, GP_TYPES };
 enum {
     GP_TILE = 6, GP_PANEL = 16, /* rows and columns of a product: 12 of AVX2's 16 registers */
+    GP_WIDEST_PANEL = 32,       /* a level's sieve may take this many queries at once */
     GP_GRAIN = 32,              /* padded rows are a multiple of this many bytes; codes are saved so */
     GP_MOST_LEADERS = 64,       /* bounds the stack, and the sort by insertion */
     GP_MOST_CODED_DIM = 65536,  /* keeps a dot product of bytes within 32 bits */
@@ -41,10 +44,11 @@ typedef struct {
     gp_project_fn project, project_shorts, overlap;
     void (*to_shorts)(const float *, size_t, float, int16_t *);
     gp_rounding (*quantize)(const float *, size_t, int, uint8_t *);
+    int sieve_panel; /* how many queries `pack` lays out together */
     size_t (*panel_bytes)(size_t);
     void (*pack)(const uint8_t *, size_t, int8_t *);
-    void (*sieve)(const uint8_t *, size_t, size_t, const float *, const int8_t *, const float *, uint16_t *, float *);
-    void (*compare)(const float *, size_t, const float *, const float *, uint16_t *);
+    void (*sieve)(const uint8_t *, size_t, size_t, const float *, const int8_t *, const float *, uint8_t *, float *);
+    void (*compare)(const float *, size_t, const float *, const float *, uint8_t *);
     void (*leaders)(const float *, size_t, const float *, const float *, size_t, int32_t *);
     uint64_t (*within)(const double *, const double *, size_t, size_t, double, int);
     float (*to_bytes)(const float *, size_t, int8_t *);

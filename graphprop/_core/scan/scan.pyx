@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from ..heap cimport Neighbor, empty_heap, fill_heap, offer
 from .sieve cimport MOST_BLOCK_ROWS, Frame, PreparedPoints, QueryBatch, Sieve
-from ..kernels.simd cimport GP_MOST_LEADERS, GP_PANEL, GP_TILE, round_up
+from ..kernels.simd cimport GP_MOST_LEADERS, GP_TILE, GP_WIDEST_PANEL, round_up
 from ..points.space cimport Queries, Space, address
 from ..points.sparse cimport SparseQueries, SparseSieve, SparseSpace
 from ..threads cimport Task, borrow, run_all
@@ -18,7 +18,7 @@ from ..threads cimport Task, borrow, run_all
 cdef enum:
     PLAIN_BLOCK_ROWS = 256  # they stay in the cache while each query reads them
     FEW_TARGETS = 4096  # two of the largest blocks
-    PANELS_A_SHARE = 32  # enough queries to repay preparing the points again for each share
+    QUERIES_A_SHARE = 512  # enough to repay preparing the points again for each share
 
 
 cdef class Scan(Task):
@@ -33,7 +33,7 @@ cdef class Scan(Task):
     cdef Queries queries
     cdef tuple sieves, blocks  # a Sieve and PreparedPoints for each thread, if there is a frame
     cdef SparseSieve sparse_sieve
-    cdef Py_ssize_t k, block_rows, n_blocks, n_panels, n_shares, n_targets, start, stop
+    cdef Py_ssize_t k, block_rows, n_blocks, lanes, n_panels, n_shares, n_targets, start, stop
     cdef int n_threads
     cdef object targets, heap_buffer
     cdef const int64_t* target_slots
@@ -58,6 +58,8 @@ cdef class Scan(Task):
             wanted_rows = self.n_targets if not radius and self.n_targets <= FEW_TARGETS else 0
             frame = Frame(space, *frame)
             batch = QueryBatch(frame, queries)
+            self.lanes = (<Frame>frame).lanes
+            self.n_panels = round_up(queries.size, self.lanes) // self.lanes
             self.blocks = tuple([PreparedPoints(frame, wanted_rows) for _ in range(self.n_threads)])
             self.block_rows = (<PreparedPoints>self.blocks[0]).capacity
             self.sieves = tuple([Sieve(batch, self.block_rows) for _ in range(self.n_threads)])
@@ -83,11 +85,11 @@ cdef class Scan(Task):
             self.space.check(self.queries, self.targets[start:stop])
         self.start, self.stop = start, stop
         self.n_blocks = round_up(stop - start, self.block_rows) // self.block_rows
-        self.n_panels = round_up(self.queries.size, GP_PANEL) // GP_PANEL
         # Threads split the targets, unless those are too few for a thread's radii to settle.
         self.n_shares = 0
         if self.sieves is not None and self.n_threads > 1 and stop - start <= FEW_TARGETS:
-            self.n_shares = self.n_panels // PANELS_A_SHARE // self.n_threads * self.n_threads
+            self.n_shares = self.n_panels * self.lanes // QUERIES_A_SHARE
+            self.n_shares -= self.n_shares % self.n_threads
         # Waking a thread can take longer than 4e6 terms. A point and a pair each cost 8 more.
         terms = (stop - start) * (self.queries.size + 8.0) * (self.space.dim + 8)
         run_all(self, self.n_shares or self.n_blocks, self.n_threads if terms > 4e6 else 1)
@@ -152,8 +154,8 @@ cdef class Scan(Task):
 
     cdef int sieve_panel(self, Sieve sieve, PreparedPoints points, const int64_t* slots,
                          Py_ssize_t panel, int thread) except -1 nogil:
-        cdef int32_t leaders[GP_MOST_LEADERS * GP_PANEL]
-        cdef Py_ssize_t first = panel * GP_PANEL, count = points.size, row = 0, step, query, rank
+        cdef int32_t leaders[GP_MOST_LEADERS * GP_WIDEST_PANEL]
+        cdef Py_ssize_t first = panel * self.lanes, count = points.size, row = 0, step, query, rank
         cdef Py_ssize_t wanted = self.k + (self.queries.stored[first] >= 0)
         if self.heap(thread, first)[0].distance != INFINITY:
             return self.sieve_rows(sieve, points, slots, 0, count, panel, False, thread)
@@ -166,14 +168,14 @@ cdef class Scan(Task):
                 row += step
             return 0
         sieve.leaders(points, panel, wanted, leaders)
-        for query in range(first, min(first + GP_PANEL, self.queries.size)):
+        for query in range(first, min(first + self.lanes, self.queries.size)):
             for rank in range(wanted):
-                row = leaders[rank * GP_PANEL + query - first]
+                row = leaders[rank * self.lanes + query - first]
                 if row >= 0:
                     self.measure_pair(query, slots[row], thread)
             self.tighten(sieve, query, thread, True)
         self.sieve_rows(sieve, points, slots, 0, count, panel, True, thread)
-        for query in range(first, min(first + GP_PANEL, self.queries.size)):
+        for query in range(first, min(first + self.lanes, self.queries.size)):
             self.tighten(sieve, query, thread, False)
         return 0
 
@@ -187,7 +189,8 @@ cdef class Scan(Task):
                         int thread) except -1 nogil:
         cdef Py_ssize_t i, row, query
         for i in range(sieve.survivors(points, first, count, panel, after_leaders)):
-            row, query = sieve.pairs[i] // GP_PANEL, panel * GP_PANEL + sieve.pairs[i] % GP_PANEL
+            row = sieve.pairs[i] >> sieve.frame.lane_bits
+            query = (panel - row) * self.lanes + sieve.pairs[i]
             if sieve.may_be_within(points, row, query):
                 if self.measure_pair(query, slots[row], thread):
                     self.tighten(sieve, query, thread, after_leaders)

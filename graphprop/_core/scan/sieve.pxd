@@ -22,6 +22,7 @@ cdef class Frame:
     cdef const gp_kernels* kernels
     cdef gp_fast_fn fast
     cdef Py_ssize_t stride, first_part, later_parts, components, code_dim
+    cdef Py_ssize_t lanes, lane_bits  # the queries in a panel, and the logarithm of that
     cdef bint coded, overlaps
     cdef double scale
     cdef float rounding

@@ -10,12 +10,13 @@ Each bound allows for its own rounding, so the frame and the basis affect speed 
 import numpy as np
 
 from libc.math cimport INFINITY, fabs, sqrt, sqrtf
-from libc.stdint cimport uint16_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from ..kernels.simd cimport (
     GP_COSINE, GP_EUCLIDEAN, GP_F32, GP_F64, GP_INNER_PRODUCT, GP_MANHATTAN, GP_MOST_CODED_DIM,
-    GP_PANEL, GP_TILE, gp_rounding, kernels, lowest_bit, prefetch_bytes, round_up, unit_gain,
+    GP_PANEL, GP_TILE, GP_WIDEST_PANEL, gp_rounding, kernels, lowest_bit, prefetch_bytes, round_up,
+    unit_gain,
 )
 from ..points.space cimport Queries, address, allocate
 
@@ -41,6 +42,7 @@ cdef class Frame:
             raise ValueError("the centre and basis must fit the space")
         self.space, self.scale, self.kernels = space, scale, kernels()
         self.fast = self.kernels.fast[GP_EUCLIDEAN if metric == GP_COSINE else metric][GP_F32]
+        self.lanes, self.lane_bits = self.kernels.sieve_panel, lowest_bit(self.kernels.sieve_panel)
         self.rounding = (space.dim + 32) * UNIT_ROUNDOFF  # one a term, and 32 for the other steps
         self.stride = round_up(space.dim, 8)  # the kernels' grain, in floats
         # A long sum may be given up after 5/8 and 13/16 of it; short parts would not repay a call.
@@ -120,10 +122,10 @@ cdef class QueryBatch(Prepared):
     """Queries in a frame, packed in panels as the kernels read them."""
 
     def __init__(self, Frame frame not None, Queries queries not None):
-        cdef Py_ssize_t n_panels = round_up(queries.size, GP_PANEL) // GP_PANEL, i
+        cdef Py_ssize_t n_panels = round_up(queries.size, frame.lanes) // frame.lanes, i
         if queries.dim != frame.space.dim:
             raise ValueError("the queries must fit the space")
-        super().__init__(frame, n_panels * GP_PANEL)
+        super().__init__(frame, n_panels * frame.lanes)
         centre, gains = frame.centre.astype(np.float64), np.full(queries.size, frame.scale)
         if frame.space.metric_code == GP_INNER_PRODUCT:
             # query . point = query . (point - centre) + query . centre, with the query at length 1
@@ -145,12 +147,12 @@ cdef class QueryBatch(Prepared):
             if frame.coded:
                 encode(self, frame, True)
                 for i in range(n_panels):
-                    frame.kernels.pack(self.codes + i * GP_PANEL * frame.code_dim, frame.code_dim,
-                                       self.panels + i * self.panel_bytes)
+                    frame.kernels.pack(self.codes + i * frame.lanes * frame.code_dim,
+                                       frame.code_dim, self.panels + i * self.panel_bytes)
         if frame.overlaps and self.size:
-            vectors = np.asarray(<float[:self.size, :frame.stride]>self.vectors)
+            vectors = np.asarray(<float[:n_panels * frame.lanes, :frame.stride]>self.vectors)
             self.buffers.append(panels := to_panels(vectors[:, :queries.dim].T))
-            self.panels, self.panel_bytes = <int8_t*>address(panels), panels[0].nbytes
+            self.panels, self.panel_bytes = <int8_t*>address(panels), panels.nbytes // n_panels
 
 
 cdef float least_sum(Prepared block, Frame frame, Py_ssize_t row) noexcept nogil:
@@ -209,15 +211,17 @@ cdef class Sieve:
     """One thread's limits for a batch of queries, against blocks of up to `rows` points."""
 
     def __init__(self, QueryBatch batch not None, Py_ssize_t rows):
+        cdef Py_ssize_t lanes = batch.frame.lanes
         self.frame, self.batch, self.buffers = batch.frame, batch, []
-        self.products = <float*>allocate(self.buffers, 4 * GP_PANEL * rows)
-        self.limits = <float*>allocate(self.buffers, 4 * 3 * round_up(batch.size, GP_PANEL))
-        self.reach, self.pairs = np.empty(batch.size, "f4"), np.empty(GP_PANEL * rows, np.intc)
+        self.products = <float*>allocate(self.buffers, 4 * lanes * rows)
+        self.limits = <float*>allocate(self.buffers, 4 * 3 * round_up(batch.size, lanes))
+        self.reach, self.pairs = np.empty(batch.size, "f4"), np.empty(lanes * rows, np.intc)
 
     cdef void set_radius(self, Py_ssize_t query, double radius) noexcept nogil:
         """Let through, from now on, only the points that may lie strictly within the radius."""
         cdef Sketch* sketch = &self.batch.sketches[query]
-        cdef float* limits = self.limits + query // GP_PANEL * 3 * GP_PANEL + query % GP_PANEL
+        cdef Py_ssize_t lanes = self.frame.lanes, lane = query & (lanes - 1)
+        cdef float* limits = self.limits + 3 * (query - lane) + lane
         cdef int metric = self.frame.space.metric_code
         cdef double reach, unit = 1 / <double>sketch.step if self.frame.coded else 0
         if metric == GP_INNER_PRODUCT:
@@ -226,11 +230,11 @@ cdef class Sieve:
             reach = min(max(reach - 1e-5 * fabs(reach), -2.0 * LONGEST), 2.0 * LONGEST)
             self.reach[query] = reach
             limits[0] = reach * unit
-            limits[GP_PANEL] = -(sketch.code_error + self.frame.rounding) * unit
-            limits[2 * GP_PANEL] = -(1.01 + sketch.code_error) * unit
+            limits[lanes] = -(sketch.code_error + self.frame.rounding) * unit
+            limits[2 * lanes] = -(1.01 + sketch.code_error) * unit
         elif radius <= 0:
             self.reach[query] = -1
-            limits[0], limits[GP_PANEL], limits[2 * GP_PANEL] = 1e37, 0, 0  # above any product
+            limits[0], limits[lanes], limits[2 * lanes] = 1e37, 0, 0  # above any product
         else:
             # Between unit vectors, 1 - cos is half the squared Euclidean distance. 1e-11 covers
             # float64's rounding of it, and 1e15 keeps the square of the reach within float32.
@@ -238,49 +242,50 @@ cdef class Sieve:
             self.reach[query] = reach = min(reach * (1 + self.frame.rounding), 1e15)
             if self.frame.overlaps:
                 limits[0] = (least_sum(self.batch, self.frame, query) - reach) / 2
-                limits[GP_PANEL] = 0.5
+                limits[lanes] = 0.5
                 return
             reach = min(reach + sketch.code_error, 2.0 * UNBOUNDED)
             limits[0] = (sketch.code_norm * (1 - self.frame.rounding) - reach * reach) * unit / 2
-            limits[GP_PANEL] = unit / 2
-            limits[2 * GP_PANEL] = -reach * unit
+            limits[lanes] = unit / 2
+            limits[2 * lanes] = -reach * unit
 
     cdef void leaders(self, PreparedPoints points, Py_ssize_t panel, Py_ssize_t wanted,
                       int32_t* rows) noexcept nogil:
-        """List each query's likeliest rows, as (wanted, 16), and keep those from `survivors`."""
-        cdef Py_ssize_t i
+        """List each query's likeliest rows, as (wanted, lanes), and keep them from `survivors`."""
+        cdef Py_ssize_t lanes = self.frame.lanes, i
         multiply(self, points, 0, points.size, panel, self.products, NULL)
         self.frame.kernels.leaders(self.products, points.size - points.size % GP_TILE,
-                                   points.terms, self.limits + panel * 3 * GP_PANEL, wanted, rows)
-        for i in range(wanted * GP_PANEL):
+                                   points.terms, self.limits + panel * 3 * lanes, wanted, rows)
+        for i in range(wanted * lanes):
             if rows[i] >= 0:
-                self.products[rows[i] * GP_PANEL + i % GP_PANEL] = -INFINITY
+                self.products[rows[i] * lanes + (i & (lanes - 1))] = -INFINITY
 
     cdef Py_ssize_t survivors(self, PreparedPoints points, Py_ssize_t first, Py_ssize_t count,
                               Py_ssize_t panel, bint multiplied) noexcept nogil:
-        """List in `pairs`, as row * 16 + lane, what the products with a panel let pass.
+        """List in `pairs`, as row * lanes + lane, what the products with a panel let pass.
 
         The rows are `count` from `first`, a multiple of the tile. `leaders` has `multiplied` them.
         """
-        cdef uint16_t passed[MOST_BLOCK_ROWS + 4]  # read four at a time
-        cdef Py_ssize_t lanes = min(self.batch.size - panel * GP_PANEL, <Py_ssize_t>GP_PANEL)
-        cdef uint64_t bits, used = ((1ULL << lanes) - 1) * 0x0001000100010001ULL
-        cdef Py_ssize_t row, found = 0
+        cdef uint8_t passed[(MOST_BLOCK_ROWS * GP_WIDEST_PANEL >> 3) + 8]  # a bit for each pair
+        cdef Py_ssize_t lanes = self.frame.lanes, size = count * lanes // 8, at, found = 0
+        cdef uint64_t bits, used = (1ULL << min(self.batch.size - panel * lanes, lanes)) - 1
+        for at in range(self.frame.lane_bits, 6):  # repeat it for each row in 64 bits
+            used |= used << (1 << at)
         if multiplied or self.frame.overlaps:
             if not multiplied:
                 multiply(self, points, first, count, panel, self.products, NULL)
             self.frame.kernels.compare(self.products, count, points.terms + 3 * first,
-                                       self.limits + panel * 3 * GP_PANEL, passed)
+                                       self.limits + panel * 3 * lanes, passed)
         elif self.frame.coded:
             multiply(self, points, first, count, panel, NULL, passed)
         else:
-            memset(passed, 255, 2 * count)
-        memset(&passed[count], 0, 8)
-        for row in range(0, count, 4):
-            memcpy(&bits, &passed[row], 8)
+            memset(passed, 255, size)
+        memset(&passed[size], 0, 8)
+        for at in range(0, size, 8):
+            memcpy(&bits, &passed[at], 8)
             bits &= used
             while bits:
-                self.pairs[found] = (first + row) * GP_PANEL + lowest_bit(bits)
+                self.pairs[found] = first * lanes + 8 * at + lowest_bit(bits)
                 found += 1
                 bits &= bits - 1
         return found
@@ -310,15 +315,16 @@ cdef class Sieve:
 
 
 cdef void multiply(Sieve sieve, PreparedPoints points, Py_ssize_t first, Py_ssize_t count,
-                   Py_ssize_t panel, float* products, uint16_t* passed) noexcept nogil:
+                   Py_ssize_t panel, float* products, uint8_t* passed) noexcept nogil:
     """Store the points' products with a panel of queries; without `products`, which pass."""
     cdef const int8_t* packed = sieve.batch.panels + panel * sieve.batch.panel_bytes
     cdef Py_ssize_t stride = sieve.frame.stride, code_dim = sieve.frame.code_dim
+    cdef Py_ssize_t lanes = sieve.frame.lanes
     count = round_up(count, GP_TILE)
     if sieve.frame.overlaps:
         sieve.frame.kernels.overlap(points.vectors + first * stride, count, stride,
-                                    sieve.frame.space.dim, packed, GP_PANEL, products, GP_PANEL)
+                                    sieve.frame.space.dim, packed, lanes, products, lanes)
     else:
         sieve.frame.kernels.sieve(points.codes + first * code_dim, count, code_dim,
                                   points.terms + 3 * first, packed,
-                                  sieve.limits + panel * 3 * GP_PANEL, passed, products)
+                                  sieve.limits + panel * 3 * lanes, passed, products)
