@@ -26,6 +26,16 @@ class BuildWithOpenMP(build_ext):
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 
+    def build_extension(self, ext: Extension) -> None:
+        """Leave out the newest SIMD levels if the compiler, or its assembler, predates them."""
+        for age in (1, 2) if ext.name == "graphprop._core.kernels.simd" else ():
+            try:
+                return super().build_extension(ext)
+            except CompileError:
+                self.warn("the compiler is too old for a SIMD level: building without it")
+                ext.define_macros = [("GP_OLD_COMPILER", str(age))]
+        return super().build_extension(ext)
+
     def has_openmp(self) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")

@@ -61,15 +61,41 @@ static __attribute__((noinline)) double gp_rescaled_cosine(const void *query, in
 }
 static inline int gp_is_zero(const char *row, size_t bytes) { return !row[0] && !memcmp(row, row + 1, bytes - 1); }
 
-/* The tables, slowest first. */
+/* setup.py defines GP_OLD_COMPILER, as 1 and then as 2, until the compiler and assembler accept what is left. */
 #ifdef __aarch64__
 #include "neon.h"
-static const gp_kernels *const gp_levels[] = {&gp_table_neon};
-#elif defined(__x86_64__)
-#include "baseline.h"
-#include "avx2.h"
-static const gp_kernels *const gp_levels[] = {&gp_table_baseline, &gp_table_avx2};
+#if GP_OLD_COMPILER < 1
+#include "neon_dotprod.h"
+#endif
 #else
 #include "baseline.h"
-static const gp_kernels *const gp_levels[] = {&gp_table_baseline};
 #endif
+#ifdef __x86_64__
+#include "avx2.h"
+#if GP_OLD_COMPILER < 1
+#include "avx_vnni.h"
+#endif
+#if GP_OLD_COMPILER < 2
+#include "avx512_vnni.h"
+#endif
+#endif
+
+static const gp_kernels *const gp_levels[] = { /* slowest first */
+#ifdef __aarch64__
+    &gp_table_neon,
+#if GP_OLD_COMPILER < 1
+    &gp_table_neon_dotprod,
+#endif
+#else
+    &gp_table_baseline,
+#endif
+#ifdef __x86_64__
+    &gp_table_avx2,
+#if GP_OLD_COMPILER < 1
+    &gp_table_avx_vnni,
+#endif
+#if GP_OLD_COMPILER < 2
+    &gp_table_avx512_vnni,
+#endif
+#endif
+};
