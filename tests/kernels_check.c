@@ -1,27 +1,21 @@
 /* Checks each level's kernels against scalar loops, also where Python cannot run. */
+#ifdef EMULATED /* SIMDe stands in for the instructions of x86-64, and these lines for what it lacks. */
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <cpuid.h>
+#include <simde/x86/avx512.h>
+#include <simde/x86/f16c.h>
+#define GP_USING(features)
+#define GP_HAS(feature) 1
+#define KEEP_IN_REGISTER(v) (void)0
+#define __get_cpuid_count(leaf, part, features, ...) (*(features) = ~0u)
+#define _mm256_dpbusd_avx_epi32 _mm256_dpbusd_epi32
+#define _mm256_dpwssd_avx_epi32 _mm256_dpwssd_epi32
+#undef _mm512_cvtepi32_epi8
+#define _mm512_cvtepi32_epi8(v) (__m128i)__builtin_convertvector((vi)(v), VECTOR(int8_t, 16))
+#endif
 #include "kernels/levels.h"
 #include <stdio.h>
 #include <stdlib.h>
-
-#ifdef WIDE_BYTES /* All that a new level needs: this one has a tile of its own, and 32-bit sums. */
-#define GP_LEVEL wide
-#define GP_TARGET
-DECLARE_VECTORS(WIDE_BYTES);
-enum { AT(sieve_rows) = 12, AT(sieve_vectors) = 1, AT(query_limit) = 127 };
-static int AT(runs_here)(void) { return 1; }
-INLINE vi AT(short_products)(vi a, vi b) { return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16); }
-#include "kernels/portable.h"
-typedef vi AT(sums);
-INLINE vi AT(add_products)(vi sums, vu a, vu b) {
-    return sums + AT(short_products)((vi)(a & 255), (vi)((vs)(b << 8) >> 8)) + AT(short_products)((vi)(a >> 8), (vi)((vs)b >> 8));
-}
-INLINE vi AT(widen)(vi sums) { return sums; }
-INLINE size_t AT(chunk)(size_t dim) { return dim; }
-INLINE float AT(longest_in_lane)(size_t chunk) { return INFINITY; }
-INLINE float AT(fullest_lane)(vf squares) { return 0; }
-#include "kernels/generic.h"
-#define gp_levels ((const gp_kernels *[]){&gp_table_wide})
-#endif
 
 enum { DIM = 200, ROWS = 3 * GP_TILE }; /* neither is a whole number of the widest vectors or tiles */
 static const gp_kernels *kernels;
@@ -73,74 +67,104 @@ static void check_within(void) {
     }
 }
 
-static void check_matrix_kernels(void) {
-    static float rows[ROWS][DIM], basis[DIM][GP_PANEL], column[DIM], out[ROWS][GP_PANEL], dots[ROWS][GP_PANEL], minima[ROWS][GP_PANEL];
-    static uint8_t codes[ROWS][DIM], queries[GP_PANEL][DIM];
-    static int8_t panel[2 * DIM * GP_PANEL];
-    float terms[ROWS][3] = {{0}}, limits[3][GP_PANEL] = {{0}};
-    uint16_t passed[ROWS], again[ROWS];
-    for (int r = 0; r < ROWS; r++) {
-        for (int i = 0; i < DIM; i++) rows[r][i] = rand() % 201 - 100;
-        gp_rounding rounded = kernels->quantize(rows[r], DIM, 0, codes[r]);
-        for (int i = 0; i < DIM; i++) wrong += fabs((codes[r][i] - 128) - rows[r][i] / rounded.step) > 0.501;
-        terms[r][0] = 1;
+/* With these rows and columns, the projections take every shape of tile. */
+static void check_projections(const gp_kernels *previous) {
+    enum { COUNT = GP_TILE + 1, PANELS = 15, COLUMNS = PANELS * GP_PANEL };
+    static float rows[COUNT][DIM], basis[PANELS][DIM][GP_PANEL], out[4][COUNT][COLUMNS];
+    static int16_t shorts[COUNT][DIM], short_basis[PANELS][DIM / 2][GP_PANEL][2];
+    for (int i = 0; i < DIM; i++) {
+        for (int r = 0; r < COUNT; r++) rows[r][i] = rand() % 1000 / 7.0 - 20;
+        for (int c = 0; c < COLUMNS; c++) {
+            basis[c / GP_PANEL][i][c % GP_PANEL] = rand() % 1000 / 7.0 - 20;
+            short_basis[c / GP_PANEL][i / 2][c % GP_PANEL][i % 2] = rand() % 2001 - 1000;
+        }
     }
-    for (int p = 0; p < GP_PANEL; p++) {
-        for (int i = 0; i < DIM; i++) column[i] = basis[i][p] = rand() % 201 - 100;
-        kernels->quantize(column, DIM, 1, queries[p]);
-        limits[0][p] = 0.5;
+    kernels->to_shorts(rows[0], COUNT * DIM, 3, shorts[0]);
+    kernels->project(rows, COUNT, DIM, DIM, basis, COLUMNS, out[0][0], COLUMNS);
+    kernels->overlap(rows, COUNT, DIM, DIM, basis, COLUMNS, out[1][0], COLUMNS);
+    kernels->project_shorts(shorts, COUNT, DIM / 2, DIM / 2, short_basis, COLUMNS, out[2][0], COLUMNS);
+    for (int r = 0; r < COUNT; r++) for (int c = 0; c < COLUMNS; c++) {
+        double product = 0, overlap = 0, whole = 0;
+        for (int i = 0; i < DIM; i++) {
+            const double axis = basis[c / GP_PANEL][i][c % GP_PANEL];
+            product += rows[r][i] * axis, overlap += fmin(rows[r][i], axis);
+            whole += (int)(3 * rows[r][i]) * short_basis[c / GP_PANEL][i / 2][c % GP_PANEL][i % 2];
+        }
+        expect(out[0][r][c], product, 1e-5), expect(out[1][r][c], overlap, 1e-5), expect(out[2][r][c], (float)whole, 0);
     }
-    kernels->pack(queries[0], DIM, panel);
-    kernels->project(rows[0], ROWS, DIM, DIM, basis[0], GP_PANEL, out[0], GP_PANEL);
-    kernels->overlap(rows[0], ROWS, DIM, DIM, basis[0], GP_PANEL, minima[0], GP_PANEL);
-    kernels->sieve(codes[0], ROWS, DIM, terms[0], panel, limits[0], passed, NULL);
-    kernels->sieve(codes[0], ROWS, DIM, terms[0], panel, limits[0], NULL, dots[0]);
-    for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) {
-        double product = 0, overlap = 0, coded = 0;
-        for (int i = 0; i < DIM; i++)
-            product += rows[r][i] * basis[i][p], overlap += fmin(rows[r][i], basis[i][p]), coded += (codes[r][i] - 128) * (queries[p][i] - 128);
-        expect(out[r][p], product, 1e-6), expect(minima[r][p], overlap, 1e-6);
-        wrong += (passed[r] >> p & 1) != (coded > 0.5) || dots[r][p] != coded;
-    }
-    int32_t leaders[GP_PANEL];
-    kernels->compare(dots[0], ROWS, terms[0], limits[0], again);
-    wrong += memcmp(passed, again, sizeof passed) != 0;
-    kernels->leaders(dots[0], ROWS, terms[0], limits[0], 1, leaders);
-    for (int r = 0; r < ROWS; r++) for (int p = 0; p < GP_PANEL; p++) wrong += dots[r][p] > dots[leaders[p]][p];
+    if (!previous || previous->within != kernels->within) return; /* levels of one family must give the same bits */
+    previous->project(rows, COUNT, DIM, DIM, basis, COLUMNS, out[3][0], COLUMNS);
+    wrong += memcmp(out[0], out[3], sizeof out[0]) != 0;
 }
 
-static void check_code_kernels(void) {
-    enum { WIDTH = 96 };
-    static float row[WIDTH], out[GP_PANEL];
-    static int16_t shorts[WIDTH], basis[WIDTH / 2][GP_PANEL][2];
-    static int8_t codes[ROWS][WIDTH];
+/* `extreme` rows hold only the largest codes, whose sums are the first to overflow. */
+static void check_sieve(const int dim, int extreme) {
+    const int lanes = kernels->sieve_panel;
+    uint8_t (*codes)[dim] = malloc((ROWS + lanes) * dim), (*queries)[dim] = codes + ROWS;
+    uint8_t passed[ROWS * lanes / 8], again[sizeof passed];
+    int8_t *panel = malloc(kernels->panel_bytes(dim));
+    float row[dim], terms[ROWS][3] = {{0}}, limits[3][lanes], dots[ROWS][lanes];
+    int32_t leaders[lanes];
+    kernels->quantize(memset(row, 0, sizeof row), dim, 0, codes[0]);
+    const int offset = codes[0][0];
+#define CODE(byte) (int8_t)((byte) - offset)
+    for (int r = 0; r < ROWS + lanes; r++) {
+        double errors = 0, squares = 0;
+        for (int i = 0; i < dim; i++) row[i] = extreme ? r % 2 * 200 - 100 : rand() % 201 - 100;
+        gp_rounding rounded = kernels->quantize(row, dim, r >= ROWS, codes[r]);
+        for (int i = 0; i < dim; i++) {
+            const double kept = CODE(codes[r][i]) * (double)rounded.step;
+            wrong += fabs(kept - row[i]) > 0.501 * rounded.step;
+            errors += pow(kept - row[i], 2), squares += kept * kept;
+        }
+        expect(rounded.error, sqrt(errors), 5e-3), expect(rounded.squared_norm, squares, (dim + 32) * 0x1p-24);
+    }
+    for (int r = 0; r < ROWS; r++) terms[r][0] = 1, terms[r][1] = rand() % 99, terms[r][2] = rand() % 99;
+    for (int p = 0; p < lanes; p++) limits[0][p] = p + 0.5, limits[1][p] = rand() % 99, limits[2][p] = -(rand() % 99);
+    kernels->pack(queries[0], dim, panel);
+    kernels->sieve(codes[0], ROWS, dim, terms[0], panel, limits[0], passed, NULL);
+    kernels->sieve(codes[0], ROWS, dim, terms[0], panel, limits[0], NULL, dots[0]);
+    for (int r = 0; r < ROWS; r++) for (int p = 0; p < lanes; p++) {
+        double coded = 0, needed = limits[0][p] + limits[1][p] * terms[r][1] + limits[2][p] * terms[r][2];
+        for (int i = 0; i < dim; i++) coded += CODE(codes[r][i]) * CODE(queries[p][i]);
+        wrong += (passed[(r * lanes + p) / 8] >> p % 8 & 1) != (coded > needed) || dots[r][p] != (float)coded;
+    }
+    kernels->compare(dots[0], ROWS, terms[0], limits[0], again);
+    wrong += memcmp(passed, again, sizeof passed) != 0;
+    kernels->leaders(dots[0], ROWS, terms[0], memset(limits, 0, sizeof limits), 1, leaders);
+    for (int r = 0; r < ROWS; r++) for (int p = 0; p < lanes; p++) wrong += dots[r][p] > dots[leaders[p]][p];
+    free(codes), free(panel);
+}
+
+static void check_codes(const int width) {
+    float row[width];
+    int8_t codes[ROWS][width];
     int32_t slots[ROWS];
     uint32_t scores[ROWS + 4];
     for (int r = 0; r < ROWS; r++) {
         double clipped = 0;
-        for (int i = 0; i < WIDTH; i++) row[i] = rand() % 301 - 150, clipped += pow(fmax(fabs(row[i]) - 127, 0), 2);
-        expect(kernels->to_bytes(row, WIDTH, codes[r]), clipped, 1e-6);
-        for (int i = 0; i < WIDTH; i++) wrong += codes[r][i] != fmax(fmin(row[i], 127), -127);
+        for (int i = 0; i < width; i++) row[i] = rand() % 301 - 150, clipped += pow(fmax(fabs(row[i]) - 127, 0), 2);
+        expect(kernels->to_bytes(row, width, codes[r]), clipped, 1e-6);
+        for (int i = 0; i < width; i++) wrong += codes[r][i] != fmax(fmin(row[i], 127), -127);
         slots[r] = ROWS - 1 - r;
     }
-    kernels->code_distances(codes[0], codes[0], WIDTH, slots, ROWS, scores);
+    kernels->code_distances(codes[0], codes[0], width, slots, ROWS, scores);
     for (int r = 0; r < ROWS; r++) {
         double squares = 0;
-        for (int i = 0; i < WIDTH; i++) squares += pow(fmin(abs(codes[0][i] - codes[slots[r]][i]), 127), 2);
+        for (int i = 0; i < width; i++) squares += pow(fmin(abs(codes[0][i] - codes[slots[r]][i]), 127), 2);
         wrong += scores[r] != squares;
     }
-    double products[GP_PANEL] = {0};
-    for (int i = 0; i < WIDTH; i++) for (int p = 0; p < GP_PANEL; p++)
-        products[p] += 3 * row[i] * (basis[i / 2][p][i % 2] = rand() % 2001 - 1000);
-    kernels->to_shorts(row, WIDTH, 3, shorts);
-    kernels->project_shorts(shorts, 1, WIDTH / 2, WIDTH / 2, basis, GP_PANEL, out, GP_PANEL);
-    for (int p = 0; p < GP_PANEL; p++) expect(out[p], products[p], 1e-6);
 }
 
 int main(void) {
+    const gp_kernels *previous = NULL;
     for (size_t i = 0; i < sizeof gp_levels / sizeof *gp_levels; i++) {
         if (!(kernels = gp_levels[i])->runs_here()) continue;
-        check_code_kernels(), check_distances(), check_matrix_kernels(), check_within();
+        check_distances(), check_within(), check_projections(previous);
+        for (int width = GP_GRAIN; width <= 5 * GP_GRAIN; width += GP_GRAIN) check_codes(width);
+        check_sieve(8, 0), check_sieve(DIM, 0), check_sieve(1040, 0), check_sieve(DIM, 1);
+        check_sieve(GP_MOST_CODED_DIM, 1);
         printf("%s: %d wrong\n", kernels->name, wrong);
+        previous = kernels, wrong = 0;
     }
 }

@@ -1,6 +1,7 @@
 """Imports, threads, signals and other builds of the core, each in a process of its own."""
 
 import os
+import platform
 import pty
 import shutil
 import signal
@@ -15,6 +16,8 @@ import pytest
 from graphprop._core.kernels import simd
 
 ROOT = Path(__file__).parent.parent
+X86_LEVELS = ["baseline", "avx2", "avx_vnni", "avx512_vnni"]
+ARM_TOOLS = ["aarch64-linux-gnu-gcc", "qemu-aarch64"]
 
 
 def python(code, cwd=None, **environment):
@@ -109,22 +112,38 @@ def test_the_core_builds_and_runs_without_openmp(tmp_path):
     assert python(code, cwd=tmp_path) == "False True"
 
 
-def compile_kernels(compiler, *flags):
-    command = [compiler, *flags, "-I", ROOT / "graphprop/_core", ROOT / "tests/kernels_check.c"]
-    return subprocess.run([*command, "-lm"], capture_output=True, text=True)
+def compile_kernels(compiler, output, *flags):
+    source, include = ROOT / "tests/kernels_check.c", ROOT / "graphprop/_core"
+    subprocess.run([compiler, *flags, "-I", include, source, "-lm", "-o", output], check=True)
+    return output
 
 
-@pytest.mark.skipif(
-    not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")),
-    reason="needs Debian's gcc-aarch64-linux-gnu and qemu-user",
-)
-def test_the_neon_kernels_under_emulation(tmp_path):
-    compile_kernels("aarch64-linux-gnu-gcc", "-O3", "-static", "-o", tmp_path / "check")
-    assert subprocess.check_output(["qemu-aarch64", tmp_path / "check"]) == b"neon: 0 wrong\n"
+def assert_all_right(command, levels):
+    report = subprocess.check_output(command, text=True)
+    assert report.splitlines() == [f"{level}: 0 wrong" for level in levels]
 
 
-def test_wider_vectors_give_the_same_answers_or_do_not_compile(tmp_path):
-    compile_kernels("cc", "-Og", "-DWIDE_BYTES=64", "-o", tmp_path / "check").check_returncode()
-    assert subprocess.check_output([tmp_path / "check"]) == b"wide: 0 wrong\n"
-    refused = compile_kernels("cc", "-fsyntax-only", "-DWIDE_BYTES=128")
-    assert "a panel must be a whole number of vectors" in refused.stderr
+def needs(packages, found):
+    """Skip without some of Debian's packages, except in CI, which must check every level."""
+    skip = platform.machine() != "x86_64" or not (found or os.environ.get("CI"))
+    return pytest.mark.skipif(skip, reason=f"needs x86-64, and Debian's {packages}")
+
+
+@needs("gcc-aarch64-linux-gnu and qemu-user", all(map(shutil.which, ARM_TOOLS)))
+def test_the_arm_kernels_under_emulation(tmp_path):
+    compiler, emulator = ARM_TOOLS
+    check = compile_kernels(compiler, tmp_path / "check", "-O3", "-static")
+    assert_all_right([emulator, "-cpu", "cortex-a76", check], ["neon", "neon_dotprod"])
+    assert_all_right([emulator, "-cpu", "cortex-a72", check], ["neon"])
+
+
+@needs("libsimde-dev", Path("/usr/include/simde").is_dir())
+def test_the_x86_kernels_under_emulation(tmp_path):
+    check = compile_kernels("cc", tmp_path / "check", "-Og", "-DEMULATED", "-Wno-psabi")
+    assert_all_right([check], X86_LEVELS)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or sys.platform != "linux", reason="reads /proc")
+def test_every_level_of_this_processor_is_offered():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    assert simd.levels() == ("baseline", *(level for level in X86_LEVELS if level in flags))

@@ -32,9 +32,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - name: Install an emulator for the NEON kernels
-        if: matrix.command == '.ci/run'
-        run: sudo apt-get update && sudo apt-get install -y gcc-aarch64-linux-gnu qemu-user
+      - name: Install emulators for the SIMD kernels
+        run: sudo apt-get update && sudo apt-get install -y gcc-aarch64-linux-gnu qemu-user libsimde-dev
       - run: ${{ matrix.command }}
 
   wheels:
