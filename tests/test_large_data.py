@@ -3,6 +3,7 @@
 import tracemalloc
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 import writers
@@ -156,6 +157,23 @@ def test_graph_recall_reads_its_sample_once_and_scans_once(many, stored, margin,
     assert result.samples > 6 / margin
     assert same_but_for_cost(result, expected)
     assert len(vectors) < store.rows_read < passes * len(vectors)
+
+
+def test_a_clear_verdict_does_not_pay_for_rounds_that_it_never_takes(many):
+    result = gp.graph_recall(gp.as_graph(many[3], CountedStore(many[0])), threshold=0.3, rng=0)
+    assert (result.passed, result.samples) == (True, 64)
+    assert result.cost.distances < 65 * len(many[0])
+
+
+@pytest.mark.usefixtures("everything_is_large")
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_only_a_compressed_file_is_scanned_ahead(compression, tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        stored = file.create_dataset("x", data=POINTS, chunks=(500, 8), compression=compression)
+        result = gp.graph_recall(gp.as_graph(ROWS, stored), rng=0)
+    expected = gp.graph_recall(gp.as_graph(ROWS, POINTS), rng=0)
+    assert same_but_for_cost(result, expected)
+    assert (result.cost == expected.cost) == (compression is None)
 
 
 @pytest.mark.parametrize("metric", METRICS)

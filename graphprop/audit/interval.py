@@ -14,6 +14,8 @@ from .._utils.validation import as_count, as_number
 FIRST_ROUND_WITH_THRESHOLD = 64
 # Every round is a pass over the points, so aim each one at the size that will do.
 GROWTH_CHOICES = (1.1, 1.2, 1.35, 1.5, 1.75, 2, 2.5, 3, 4, 6)
+# Ten neighbours that are missed independently give recalls a standard deviation of at most 0.16.
+USUAL_DEVIATION = 0.2
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,8 @@ class StoppingRule:
         return wanted if self.threshold is None else min(wanted, FIRST_ROUND_WITH_THRESHOLD)
 
     def usually_enough(self) -> int:
-        """Return a size that meets the rule if the values' standard deviation is at most 1/4."""
-        return self.samples or self._size_for(0.25)
+        """Return a size that meets the rule unless the values differ unusually much."""
+        return self.samples or self._size_for(USUAL_DEVIATION)
 
     def _size_for(self, deviation: float) -> int:
         """An interval that holds at any stop needs about twice the size of a sub-Gaussian bound."""
@@ -117,9 +119,10 @@ def sample_in_rounds(
         rng = np.random.default_rng(rng.integers(2**63))
     while True:
         wanted = size
-        if prepare and size > prepared:  # the widest spread needs four times the usual sample
-            wanted = min(max(size, enough, 4 * prepared), available)
-        while len(drawn) < wanted:
+        # A threshold is often decided by the first few, which should not wait for the rest.
+        if prepare and size > prepared and (done or rule.threshold is None):
+            wanted = enough if size <= enough else min(size + size // 2, available)
+        while len(drawn) < wanted:  # in steps that no round affects
             count = min(2 * len(drawn), available - len(drawn))
             drawn = np.append(drawn, draw_more(rng, available, drawn, count))
         if prepare and size > prepared:
@@ -127,7 +130,5 @@ def sample_in_rounds(
         values, estimate = measure(drawn[done:size])
         if size == available or rule.is_met(estimate):
             return estimate
-        done, size = (
-            size,
-            rule.next_size(values, enough if size < enough else available, population),
-        )
+        limit = enough if size < enough else available
+        done, size = size, rule.next_size(values, limit, population)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .._core.points.paging import is_mapped
 from .._utils.validation import require
 from .stores import Found, Piece, Store, Work
 
@@ -106,7 +105,7 @@ class SharedFileStore(ClusterStore):
 
     def __init__(self, reopen: Callable[[], Any]) -> None:
         super().__init__(reopen())
-        self.reopen, self.slow_to_read = reopen, not is_mapped(self.array)
+        self.reopen = reopen
 
     def source(self, chunk: int) -> tuple[Any, int]:
         return self.reopen, 0

@@ -12,6 +12,7 @@ from .._core.points.paging import fetch_rows, is_mapped
 from .._core.typing import Array, Slots
 from .._utils.progress import report
 from .._utils.validation import as_points
+from ..adapter import comes_from
 from ..errors import PointError
 
 CHUNK_BYTES = 64 * 2**20
@@ -70,17 +71,17 @@ class Store:
     A store of another kind overrides `take`; one that works where its chunks are, `reduce`.
     """
 
-    #: False if reading a chunk again costs little beside scanning it.
-    slow_to_read = True
-
     def __init__(self, array: Any, bounds: Slots | None = None) -> None:
         self.array, self.shape = array, tuple(array.shape)
+        is_plain_hdf5 = comes_from(array, "h5py") and array.compression is None
         if bounds is None:
             step = max(CHUNK_BYTES // (self.shape[1] * max(array.dtype.itemsize, 4)), 1)
             stored = (getattr(array, "chunks", None) or (1,))[0]  # never unpack one twice
             bounds = np.append(np.arange(0, len(self), -(-step // stored) * stored), len(self))
         #: Chunk i holds the rows from `bounds[i]` up to `bounds[i + 1]`.
         self.bounds = bounds
+        #: False if reading a chunk again is a mere copy, as from a map or from plain HDF5.
+        self.slow_to_read = not (is_mapped(array) or is_plain_hdf5)
 
     def __len__(self) -> int:
         return int(self.shape[0])
