@@ -159,6 +159,25 @@ def test_graph_recall_reads_its_sample_once_and_scans_once(many, stored, margin,
     assert len(vectors) < store.rows_read < passes * len(vectors)
 
 
+def test_estimates_diagnoses_and_repairs_agree_with_points_in_memory():
+    index = hnswlib_index(POINTS, M=3)
+    slow, fast = (gp.as_graph(index, x) for x in (CountedStore(POINTS, 500), POINTS))
+    assert same_but_for_cost(*(gp.query_recall(one, margin=0.02, rng=0) for one in (slow, fast)))
+    assert gp.diagnose(slow, rng=0).findings == gp.diagnose(fast, rng=0).findings
+    mended = gp.repair(gp.as_graph(damaged(POINTS, 5, 0.3), CountedStore(POINTS, 500)), rng=0)
+    assert mended.before.value < 0.8
+    assert row_recalls(POINTS, mended.repaired, 5).mean() >= 0.99
+
+
+@pytest.mark.usefixtures("everything_is_large")
+def test_a_large_stream_stays_on_disk():
+    graph = gp.as_graph(
+        ROWS, ((range(at, at + 500), POINTS[at : at + 500]) for at in range(0, 2500, 500))
+    )
+    assert type(graph.space) is MappedSpace
+    assert audit(graph) == audit(gp.as_graph(ROWS, POINTS))
+
+
 def test_a_clear_verdict_does_not_pay_for_rounds_that_it_never_takes(many):
     result = gp.graph_recall(gp.as_graph(many[3], CountedStore(many[0])), threshold=0.3, rng=0)
     assert (result.passed, result.samples) == (True, 64)

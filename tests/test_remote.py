@@ -168,6 +168,12 @@ def test_a_callable_gets_its_settings_and_a_stream_is_read_once():
         gp.as_graph(search, stream, metric="euclidean")
 
 
+def test_a_setting_stays_text_in_a_report():
+    search = lambda queries, k, mode: np.tile(np.arange(k), (len(queries), 1))  # noqa: E731
+    graph = gp.as_graph(search, POINTS, metric="euclidean", settings={"mode": "<b>"})
+    assert "mode=&lt;b&gt;" in gp.query_recall(graph, queries=QUERIES[:9])._repr_html_()
+
+
 def blocks_of(points):
     ids = np.empty(100, np.int64)  # one buffer, filled again for each block
     for start in range(len(points) - 100, -1, -100):

@@ -46,12 +46,13 @@ def exact_neighbors(
     if type(points) is not np.ndarray and isinstance(points, (str, os.PathLike)):
         metric = metric or recorded_metric(points)
         points = read_vectors(points, option="graphprop.formats.read_vectors(key=)")
-    if type(points) is not np.ndarray and is_stream(points):
+    metric, k = check_metric("euclidean" if metric is None else metric), as_count("k", k)
+    if is_stream(points):
         vectors, ids = read_stream(points)
         rows, distances = exact_neighbors(vectors, queries, k, metric=metric, n_jobs=n_jobs)
         return ids.of(rows), distances
-    space = make_space(hold_points(points), check_metric("euclidean" if metric is None else metric))
-    k, most = as_count("k", k), space.size - (queries is None)
+    space = make_space(hold_points(points), metric)
+    most = space.size - (queries is None)
     if k > most:
         raise InputError(f"k={k} is too large for {space.size} points: the largest is {most}")
     if queries is not None and metric == "precomputed":

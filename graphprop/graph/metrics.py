@@ -85,7 +85,8 @@ DISTANCES = {
 
 
 def check_metric(metric: Metric) -> Metric:
-    return metric if callable(metric) else one_of("metric", metric, tuple(DISTANCES))
+    distance_of(metric)
+    return metric
 
 
 def metric_name(metric: Metric) -> str:
@@ -93,6 +94,8 @@ def metric_name(metric: Metric) -> str:
 
 
 def distance_of(metric: Metric) -> Distance:
+    if type(metric) is str and metric in DISTANCES:
+        return DISTANCES[metric]
     if callable(metric):
         return Distance(metric_name(metric), metric)
     return DISTANCES[one_of("metric", metric, tuple(DISTANCES))]

@@ -66,11 +66,9 @@ def differs_from_copy(given: Any, held: Points | None) -> bool:
     """Tell whether points that could not be viewed in place have changed since they were held."""
     if given is held or isinstance(given, (str, os.PathLike)) or isinstance(held, Store):
         return False
-    if is_stream(given):
-        return False
     if is_sparse(given):  # holding them again costs no more than comparing them
         return True
-    if comes_from(given, "h5py") and not given:  # its file is closed
+    if is_stream(given) or (comes_from(given, "h5py") and not given):  # spent, or closed
         return False
     rows = np.asarray(list(given.values()) if isinstance(given, Mapping) else given)
     copy = np.asarray(held)

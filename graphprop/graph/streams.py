@@ -19,6 +19,8 @@ from ..errors import InputError, InputTypeError
 
 
 def is_stream(points: Any) -> bool:
+    if type(points) is np.ndarray:  # the usual case, which small calls must not pay for
+        return False
     if isinstance(points, (list, tuple)):
         return bool(points) and _is_block(points[0])
     is_table = hasattr(points, "__getitem__") or hasattr(points, "__array__")

@@ -141,7 +141,8 @@ def _read(
     elif points_key is not None:
         raise InputError("points_key (--points-key) needs `points` to be a file")
     columns = column_names(points)
-    streamed, (points, row_ids) = is_stream(points), _read_points(points, ids)
+    streamed = is_stream(points)
+    points, row_ids = _read_points(points, ids)
     adapter = open_adapter(source, points, metric, row_ids, backend, dict(options))
     if (
         streamed
@@ -220,13 +221,11 @@ def build(
 def _read_points(points: Any, ids: Any) -> tuple[Points | None, IdMap | None]:
     """Return the checked points, and the id of each of their rows if the user named them."""
     is_mapping = isinstance(points, Mapping) and not is_sparse(points)  # a DOK matrix is a dict
-    if ids is not None and (is_mapping or is_stream(points)):
-        raise InputError(
-            "points given as a mapping or as blocks bring their own ids; leave out `ids`"
-        )
-    if is_stream(points):
-        return read_stream(points)
-    if is_mapping:
+    if is_mapping or is_stream(points):
+        if ids is not None:
+            raise InputError("a mapping or blocks of points bring their own ids; leave out `ids`")
+        if not is_mapping:
+            return read_stream(points)
         points, ids = list(points.values()), list(points)
     points = None if points is None else hold_points(points)
     return points, None if ids is None else read_row_ids(ids)
