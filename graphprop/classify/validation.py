@@ -18,18 +18,20 @@ UNIFORM_ROWS, UNIFORM_ROWS_UNSIEVED, UNIFORM_ROWS_IN_PYTHON = 4000, 1000, 100
 ROWS_A_CLASS = 400
 # Neighbours are near copies of a point if the next one is this many times as far.
 COPY_GAP = 1.2
-# Enough to see a loss of 2 points in all classes together.
-SHIFTED_ROWS = 500
+# Enough to see a loss of 2 points in all classes together. Blends get more, as a walk that
+# starts in the wrong one of two clusters hardly looks remote, so no other safeguard catches it.
+SHIFTED_ROWS, BLENDED_ROWS = 500, 2000
 # Shifted whole numbers can tie with very many points. This share of noise parts them.
 TIE_BREAKING = 0.05
 # "noise" moves each point at random, "offset" all of them alike, and "mix" each in a direction in
 # which the data varies: from the distance between neighbours (0) to that between any points (1).
-# "scale" multiplies them.
+# "scale" multiplies them, and "blend" moves each by a share of the way to another.
 SHIFTS = (
     *(("noise", size) for size in (0, 0.5, 1)),
     *(("mix", size) for size in (0, 0.5)),
     *(("scale", factor) for factor in (0.5, 1.5)),
     ("offset", 0.5),
+    ("blend", 1 / 3),
 )
 
 
@@ -117,7 +119,8 @@ class ValidationSampler:
         return shuffled[wanted[np.argsort(rank[wanted], kind="stable")[: 2 * count]]]
 
     def _shifted(self, kind: str, size: float, hidden: Slots) -> ValidationSet:
-        picked = self.rng.permutation(len(self.sample))[:SHIFTED_ROWS]
+        count = BLENDED_ROWS if kind == "blend" else SHIFTED_ROWS
+        picked = self.rng.permutation(len(self.sample))[:count]
         strangers = self.rng.choice(self.live, len(picked))
         origins, nearby, others = (
             self.points[vertices].astype(np.float64)
@@ -129,6 +132,8 @@ class ValidationSampler:
         noise = self.rng.standard_normal(origins.shape) / origins.shape[1] ** 0.5
         if kind == "scale":
             queries = size * origins
+        elif kind == "blend":
+            queries = origins + size * (others - origins)
         elif kind == "mix":
             step = (local / whole if whole else 0) ** (1 - size)
             queries = origins + step * (others - self.rng.permutation(others))
