@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,17 +28,17 @@ def float32_rounding(space: Space) -> float:
     return 4 * math.sqrt(max(space.terms, 1)) * 2.0**-24
 
 
-@dataclass(frozen=True)
 class Distance:
     """A metric whose rounding is in proportion to the distance."""
 
-    name: str
-    #: The name of a kernel of the core, which also prepares queries, or a function of two vectors.
-    kernel: Metric
     #: False if the ratio of two distances means nothing, even where both are positive.
     has_ratios: ClassVar[bool] = True
     #: A method, if `to_beat` cannot allow for rounding because that depends on the points.
     rounding_of_pairs: ClassVar[Callable[..., Floats] | None] = None
+
+    def __init__(self, name: str, kernel: Metric) -> None:
+        """`kernel` names one of the core's, which also prepares queries, or is a function."""
+        self.name, self.kernel = name, kernel
 
     def to_beat(self, distances: Floats, rounding: float) -> Floats:
         """Return what a point must be below, if it is to be strictly closer than these."""

@@ -6,9 +6,8 @@ Reading a mapped file that has shrunk would end the process, so files are checke
 import mmap
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,8 +48,7 @@ def _never() -> bool:
     return False
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """What a graph was made from."""
 
     files: dict[Path, Stamp]

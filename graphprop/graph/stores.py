@@ -3,7 +3,6 @@
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -22,13 +21,11 @@ Found = TypeVar("Found")
 Work: TypeAlias = Callable[["Piece", Array, Any, int], Found]
 
 
-@dataclass(frozen=True)
 class Piece:
     """Some increasing slots whose rows lie in one chunk."""
 
-    chunk: int
-    slots: range | Slots
-    rows: slice | Slots
+    def __init__(self, chunk: int, slots: range | Slots, rows: slice | Slots) -> None:
+        self.chunk, self.slots, self.rows = chunk, slots, rows
 
     def read(self, array: Any, first_row: int = 0) -> Array:
         """Return the slots' vectors, from an array that starts at `first_row` of the whole."""
