@@ -1,7 +1,6 @@
 """The graph that every construction returns, and the steps that they share."""
 
 import math
-from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -23,7 +22,7 @@ class Instance(Graph):
         """`edges` is an (n, k) array of ids padded with -1, or a sparse matrix."""
         graph = as_graph(edges, points, metric=metric)
         vars(self).update(vars(graph))
-        self.origin = replace(graph.origin, wrap_again=partial(Instance, edges, points, metric))
+        self.origin = graph.origin._replace(wrap_again=partial(Instance, edges, points, metric))
         #: The coordinates; row i is vertex i.
         self.points = points
 
