@@ -153,6 +153,15 @@ class Graph:
         view = Graph(self._adapter, self._space, self.metric, None, self.row_ids, self.columns)
         return view.with_settings(**self.settings)
 
+    def without(self, slots: Slots) -> "Graph":
+        """Return a view that takes these slots for deleted."""
+        view, kept = copy.copy(self), np.ones(self.ids.size, bool)
+        kept[slots] = False
+        view.live = kept if self.live is None else kept & self.live
+        view.eligible = kept if self.eligible is None else kept & self.eligible
+        view.eligible_slots = np.flatnonzero(view.eligible)
+        return view
+
     def unfiltered(self) -> "Graph | None":
         """Return the graph as it is without any filter, or None if that cannot be searched."""
         return None if self.searcher and self.searcher.is_function else self.allowing_all()
