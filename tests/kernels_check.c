@@ -123,16 +123,24 @@ static void check_sieve(const int dim, int extreme) {
     for (int p = 0; p < lanes; p++) limits[0][p] = p + 0.5, limits[1][p] = rand() % 99, limits[2][p] = -(rand() % 99);
     kernels->pack(queries[0], dim, panel);
     kernels->sieve(codes[0], ROWS, dim, terms[0], panel, limits[0], passed, NULL);
-    kernels->sieve(codes[0], ROWS, dim, terms[0], panel, limits[0], NULL, dots[0]);
+    kernels->sieve(codes[0], ROWS, dim, terms[0], panel, limits[0], again, dots[0]);
+    wrong += memcmp(passed, again, sizeof passed) != 0;
     for (int r = 0; r < ROWS; r++) for (int p = 0; p < lanes; p++) {
         double coded = 0, needed = limits[0][p] + limits[1][p] * terms[r][1] + limits[2][p] * terms[r][2];
         for (int i = 0; i < dim; i++) coded += CODE(codes[r][i]) * CODE(queries[p][i]);
         wrong += (passed[(r * lanes + p) / 8] >> p % 8 & 1) != (coded > needed) || dots[r][p] != (float)coded;
     }
-    kernels->compare(dots[0], ROWS, terms[0], limits[0], again);
+    kernels->compare(dots[0], ROWS, terms[0], limits[0], memset(again, 0, sizeof again));
     wrong += memcmp(passed, again, sizeof passed) != 0;
     kernels->leaders(dots[0], ROWS, terms[0], memset(limits, 0, sizeof limits), 1, leaders);
     for (int r = 0; r < ROWS; r++) for (int p = 0; p < lanes; p++) wrong += dots[r][p] > dots[leaders[p]][p];
+    if (dim % GP_LINE == 0) {
+        int32_t starts[lanes], pairs[ROWS], products[ROWS + 4];
+        for (int p = 0; p < lanes; p++) starts[p] = kernels->pack_one(queries[p], dim);
+        for (int i = 0; i < ROWS; i++) pairs[i] = rand() % (ROWS * lanes);
+        kernels->pair_products(codes[0], queries[0], starts, dim, pairs, ROWS, products);
+        for (int i = 0; i < ROWS; i++) wrong += (float)products[i] != dots[pairs[i] / lanes][pairs[i] % lanes];
+    }
     free(codes), free(panel);
 }
 
@@ -162,7 +170,7 @@ int main(void) {
         if (!(kernels = gp_levels[i])->runs_here()) continue;
         check_distances(), check_within(), check_projections(previous);
         for (int width = GP_GRAIN; width <= 5 * GP_GRAIN; width += GP_GRAIN) check_codes(width);
-        check_sieve(8, 0), check_sieve(DIM, 0), check_sieve(1040, 0), check_sieve(DIM, 1);
+        check_sieve(8, 0), check_sieve(DIM, 0), check_sieve(1088, 0), check_sieve(DIM, 1);
         check_sieve(GP_MOST_CODED_DIM, 1);
         printf("%s: %d wrong\n", kernels->name, wrong);
         previous = kernels, wrong = 0;

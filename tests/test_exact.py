@@ -2,13 +2,16 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import graphprop as gp
 from graphprop._core.kernels import simd
 from graphprop._core.points.space import DenseSpace
+from graphprop._core.scan.projection import to_panels
+from graphprop._core.scan.scan import Scan
+from graphprop._utils.validation import as_points
 from graphprop.exact import Scanner, frame, trees
 from graphprop.planning.scan import forcing_route, plan_scan, tries_tree
 from reference import METRICS, awkward_points, distances, knn, normal
@@ -115,6 +118,59 @@ def test_routes_agree_with_ties_radii_and_targets(seed, dim, levels, scale, k, m
 
     ids, _ = on_every_route(lambda: Scanner(space, targets, 2).nearest(probes, k, radii))
     assert np.isin(ids, [-1, *targets]).all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_estimates_for_long_rows_change_nothing(name, metric, simd_level):
+    """From 512 dimensions on, codes bound distances from above too, and measuring is put off."""
+    rng, short = np.random.default_rng(0), AWKWARD[name]
+    points = short[rng.integers(len(short), size=900)][:, rng.integers(short.shape[1], size=520)]
+    space = DenseSpace(as_points(points, "points"), metric)
+    queries = space.as_queries(np.arange(40))
+    placed = frame.centre_and_scale(np.asarray(queries.vectors))
+    basis = to_panels(np.linalg.qr(rng.standard_normal((520, 16)))[0])
+    frames = [(*placed, None), (*placed, None if metric == "inner_product" else basis)]
+
+    def search(k, radii, frame, n_threads):
+        scan = Scan(space, None, queries, k, radii, frame, n_threads)
+        scan.feed(0, 700)
+        scan.feed(700, 900)
+        return scan.nearest()
+
+    loose = search(60, None, None, 1)[1][:, -1]
+    for k, radii in [(1, loose), (7, loose), (7, np.full(40, np.inf))]:
+        truth = search(k, radii, None, 1)
+        for one, n_threads in zip(frames, rng.permutation([1, 3]), strict=True):
+            np.testing.assert_equal(search(k, radii, one, n_threads), truth)
+
+
+@given(
+    seed=st.integers(0, 999),
+    rank=st.sampled_from([1, 3, 30]),
+    noise=st.sampled_from([0, 1e-7, 1e-3, 1]),
+    offset=st.sampled_from([0, 1e4]),
+    k=st.sampled_from([1, 10, 150]),
+    metric=st.sampled_from(["euclidean", "cosine", "inner_product"]),
+    n_jobs=st.sampled_from([1, 2]),
+)
+@settings(max_examples=25)
+def test_routes_agree_on_long_rows(seed, rank, noise, offset, k, metric, n_jobs):
+    rng = np.random.default_rng(seed)
+    points = rng.integers(-2, 3, (5200, rank)).astype("f4") @ normal(seed, rank, 515) + offset
+    points += noise * rng.random(points.shape, "f4")
+    search = partial(gp.exact_neighbors, points, points[:40], k, metric=metric, n_jobs=n_jobs)
+    with forcing_route("plain"):
+        truth = search()
+    for route in ("sieve", "projection"):
+        with forcing_route(route):
+            np.testing.assert_equal(search(), truth)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e-162, 1e200])
+def test_inner_products_with_a_query_whose_length_leaves_float64(size):
+    points = normal(0, 1200, 9).astype(float)
+    assert_is_brute_force(points, size * points[:40], 5, "inner_product")
 
 
 @pytest.mark.parametrize("dim", [3, 40])

@@ -59,8 +59,10 @@ INLINE void AT(code_distances)(const int8_t *query, const int8_t *codes, size_t 
         const int8_t *rows[4];
         vi sums[4] = {{0}};
         EACH(r, 4) rows[r] = codes + slots[i + r < count ? i + r : i] * width;
-        for (size_t at = 0; at < width; at += BYTES)
-            EACH(r, 4) sums[r] = AT(add_squares)(sums[r], AT(gaps)((vu)AT(padded)(query + at, width - at), (vu)AT(padded)(rows[r] + at, width - at)));
+        for (size_t at = 0; at < width; at += BYTES) EACH(r, 4) {
+            const vu gaps = AT(gaps)((vu)AT(padded)(query + at, width - at), (vu)AT(padded)(rows[r] + at, width - at));
+            sums[r] = AT(add_bytes)(sums[r], gaps, gaps);
+        }
         AT(store_four_sums)(sums, out + i);
     }
 }

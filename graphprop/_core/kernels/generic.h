@@ -47,6 +47,7 @@ static const gp_kernels AT(gp_table) = {
     .sieve_panel = SIEVE_PANEL, .pack = AT(gp_pack), .panel_bytes = AT(gp_panel_bytes),
     EACH_METRIC(LIST_DISTANCES) EACH_TYPE(LIST_SHIFT, _)
     .project = AT(gp_project), .quantize = AT(gp_quantize), .sieve = AT(gp_sieve),
+    .pack_one = AT(gp_pack_one), .pair_products = AT(gp_pair_products),
     .overlap = AT(gp_overlap), .compare = AT(gp_compare), .leaders = AT(gp_leaders),
     .project_shorts = AT(gp_project_shorts), .to_shorts = AT(gp_to_shorts),
     .within = BASE(gp_within), .to_bytes = BASE(gp_to_bytes), .code_distances = AT(gp_code_distances),

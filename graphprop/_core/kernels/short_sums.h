@@ -3,7 +3,7 @@ typedef vu AT(sums);
 enum { AT(code_offset) = 128, AT(query_limit) = 63 }; /* so that two products with a byte of up to 255 fit 16 bits */
 INLINE vu AT(add_products)(vu sums, vu points, vu queries) { return sums + AT(byte_products)(points, queries); }
 INLINE vi AT(widen)(vu sums) { return AT(short_products)((vi)sums, (vi)((vs){0} + 1)); }
-INLINE vi AT(add_squares)(vi sums, vu bytes) { return sums + AT(widen)(AT(byte_products)(bytes, bytes)); }
+INLINE vi AT(add_bytes)(vi sums, vu plain, vu sign) { return sums + AT(widen)(AT(byte_products)(plain, sign)); }
 INLINE vi AT(add_short_products)(vi sums, vi a, vi b) { return sums + AT(short_products)(a, b); }
 
 /* The sums are widened after each chunk of coordinates. 144 holds a projection of 128 axes whole.

@@ -87,19 +87,44 @@ INLINE void AT(sieve)(const uint8_t *codes, size_t count, size_t dim, const floa
                 const int lane = (width * part + c) * LANES;
                 const vf product = __builtin_convertvector(dots[r][c], vf) * term[0];
                 if (products) *(vf *)(products + (row + r) * SIEVE_PANEL + lane) = product;
-                else bits |= AT(passing)(product, term, limits, lane) << c * LANES;
+                bits |= AT(passing)(product, term, limits, lane) << c * LANES;
             }
-            if (!products) memcpy(passed + ((row + r) * SIEVE_PANEL + part * width * LANES) / 8, &bits, width * LANES / 8);
+            memcpy(passed + ((row + r) * SIEVE_PANEL + part * width * LANES) / 8, &bits, width * LANES / 8);
         }
     }
 }
 
 /* For each coded point and each query of a panel, the product is terms[0] * dot(point, query). Store
- * it if there are `products`, and otherwise a bit for whether it passes. count is a multiple of GP_TILE. */
+ * a bit for whether it passes, and the product too if there are `products`. count is a multiple of GP_TILE. */
 KERNEL void AT(gp_sieve)(const uint8_t *codes, size_t count, size_t dim, const float *terms,
                          const int8_t *panel, const float *limits, uint8_t *passed, float *products) {
-    if (products) AT(sieve)(codes, count, dim, terms, panel, limits, NULL, products);
+    if (products) AT(sieve)(codes, count, dim, terms, panel, limits, passed, products);
     else AT(sieve)(codes, count, dim, terms, panel, limits, passed, NULL);
+}
+
+/* Turn one query's codes into the signed bytes that gp_pair_products reads; return the sum to start from. */
+KERNEL int32_t AT(gp_pack_one)(uint8_t *codes, size_t dim) {
+    int32_t sum = 0;
+    for (size_t i = 0; i < dim; i++) sum += (int8_t)(codes[i] -= AT(code_offset));
+    return -AT(code_offset) * sum;
+}
+
+/* The dot products of single pairs, each given as row * SIEVE_PANEL + lane. width is a multiple of
+ * GP_LINE, and out has room for count rounded up to 4. */
+KERNEL void AT(gp_pair_products)(const uint8_t *codes, const uint8_t *queries, const int32_t *starts, size_t width,
+                                 const int32_t *pairs, size_t count, int32_t *out) {
+    for (size_t i = 0; i < count; i += 4) {
+        const uint8_t *point[4], *query[4];
+        vi sums[4] = {{0}};
+        EACH(r, 4) {
+            const uint32_t pair = pairs[i + r < count ? i + r : i];
+            point[r] = codes + pair / SIEVE_PANEL * width, query[r] = queries + pair % SIEVE_PANEL * width;
+        }
+        for (size_t at = 0; at < width; at += BYTES) EACH(r, 4)
+            sums[r] = AT(add_bytes)(sums[r], *(const vu *)(point[r] + at), *(const vu *)(query[r] + at));
+        AT(store_four_sums)(sums, (uint32_t *)out + i);
+    }
+    for (size_t i = 0; i < count; i++) out[i] += starts[(uint32_t)pairs[i] % SIEVE_PANEL];
 }
 
 KERNEL void AT(gp_compare)(const float *products, size_t count, const float *terms, const float *limits,

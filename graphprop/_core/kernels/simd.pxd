@@ -6,7 +6,7 @@ cdef extern from "kernels/table.h" nogil:
     enum:
         GP_EUCLIDEAN, GP_COSINE, GP_INNER_PRODUCT, GP_MANHATTAN
         GP_F32, GP_F64, GP_F16, GP_U8, GP_I8
-        GP_TILE, GP_PANEL, GP_WIDEST_PANEL, GP_MOST_LEADERS, GP_MOST_CODED_DIM
+        GP_TILE, GP_PANEL, GP_WIDEST_PANEL, GP_LINE, GP_MOST_LEADERS, GP_MOST_CODED_DIM
 
     ctypedef struct gp_rounding:
         float step, squared_norm, error
@@ -39,6 +39,9 @@ cdef extern from "kernels/table.h" nogil:
         void pack(const uint8_t* codes, size_t dim, int8_t* panel) nogil
         void sieve(const uint8_t* codes, size_t count, size_t dim, const float* terms,
                    const int8_t* panel, const float* limits, uint8_t* passed, float* out) nogil
+        int32_t pack_one(uint8_t* codes, size_t dim) nogil
+        void pair_products(const uint8_t* codes, const uint8_t* queries, const int32_t* starts,
+                           size_t width, const int32_t* pairs, size_t count, int32_t* out) nogil
         void compare(const float* products, size_t count, const float* terms, const float* limits,
                      uint8_t* passed) nogil
         void leaders(const float* products, size_t count, const float* terms, const float* limits,

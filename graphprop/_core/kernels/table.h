@@ -13,6 +13,7 @@ enum {
     GP_TILE = 6, GP_PANEL = 16, /* rows and columns of a product: 12 of AVX2's 16 registers */
     GP_WIDEST_PANEL = 32,       /* a level's sieve may take this many queries at once */
     GP_GRAIN = 32,              /* padded rows are a multiple of this many bytes; codes are saved so */
+    GP_LINE = 64,               /* a cache line, and the widest vector */
     GP_MOST_LEADERS = 64,       /* bounds the stack, and the sort by insertion */
     GP_MOST_CODED_DIM = 65536,  /* keeps a dot product of bytes within 32 bits */
 };
@@ -48,6 +49,8 @@ typedef struct {
     size_t (*panel_bytes)(size_t);
     void (*pack)(const uint8_t *, size_t, int8_t *);
     void (*sieve)(const uint8_t *, size_t, size_t, const float *, const int8_t *, const float *, uint8_t *, float *);
+    int32_t (*pack_one)(uint8_t *, size_t);
+    void (*pair_products)(const uint8_t *, const uint8_t *, const int32_t *, size_t, const int32_t *, size_t, int32_t *);
     void (*compare)(const float *, size_t, const float *, const float *, uint8_t *);
     void (*leaders)(const float *, size_t, const float *, const float *, size_t, int32_t *);
     uint64_t (*within)(const double *, const double *, size_t, size_t, double, int);

@@ -9,11 +9,14 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
 from ..heap cimport Neighbor, empty_heap, fill_heap, offer
+from .shortlist cimport Candidate, Shortlists
 from .sieve cimport MOST_BLOCK_ROWS, Frame, PreparedPoints, QueryBatch, Sieve
 from ..kernels.simd cimport GP_MOST_LEADERS, GP_TILE, GP_WIDEST_PANEL, round_up
 from ..points.space cimport Queries, Space, address
 from ..points.sparse cimport SparseQueries, SparseSieve, SparseSpace
 from ..threads cimport Task, borrow, run_all
+
+from .shortlist import make_shortlists
 
 cdef enum:
     PLAIN_BLOCK_ROWS = 256  # they stay in the cache while each query reads them
@@ -32,6 +35,8 @@ cdef class Scan(Task):
     cdef Space space
     cdef Queries queries
     cdef tuple sieves, blocks  # a Sieve and PreparedPoints for each thread, if there is a frame
+    cdef tuple shortlists  # for each thread, if the frame estimates distances
+    cdef bint settling
     cdef SparseSieve sparse_sieve
     cdef Py_ssize_t k, block_rows, n_blocks, lanes, n_panels, n_shares, n_targets, start, stop
     cdef int n_threads
@@ -63,6 +68,9 @@ cdef class Scan(Task):
             self.blocks = tuple([PreparedPoints(frame, wanted_rows) for _ in range(self.n_threads)])
             self.block_rows = (<PreparedPoints>self.blocks[0]).capacity
             self.sieves = tuple([Sieve(batch, self.block_rows) for _ in range(self.n_threads)])
+            # A lone block's leaders leave no distances to spare.
+            if (<Frame>frame).estimates and not 0 < wanted_rows <= self.block_rows:
+                self.shortlists = make_shortlists(self.sieves, queries, k, radii is not None)
         elif isinstance(space, SparseSpace):
             self.sparse_sieve = SparseSieve(space, <SparseQueries?>queries, self.n_threads)
         n_entries = <object>k * (self.n_threads * queries.size + 1)  # a Python int cannot wrap
@@ -92,15 +100,30 @@ cdef class Scan(Task):
             self.n_shares -= self.n_shares % self.n_threads
         # Waking a thread can take longer than 4e6 terms. A point and a pair each cost 8 more.
         terms = (stop - start) * (self.queries.size + 8.0) * (self.space.dim + 8)
-        run_all(self, self.n_shares or self.n_blocks, self.n_threads if terms > 4e6 else 1)
+        self.settling, n_threads = False, self.n_threads if terms > 4e6 else 1
+        run_all(self, self.n_shares or self.n_blocks, n_threads)
+        if self.shortlists is not None:
+            self.settling = True
+            run_all(self, self.n_panels, n_threads)
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
         cdef Py_ssize_t block
+        if self.settling:
+            return self.settle_panel(item)
         if not self.n_shares:
             return self.run_block(item, 0, self.n_panels, thread)
         for block in range(self.n_blocks):
             self.run_block(block, item * self.n_panels // self.n_shares,
                            (item + 1) * self.n_panels // self.n_shares, thread)
+        return 0
+
+    cdef int settle_panel(self, Py_ssize_t panel) except -1 nogil:
+        """Measure every thread's candidates into one heap, whose radius then spares the most."""
+        cdef Py_ssize_t query
+        cdef int thread
+        for query in range(panel * self.lanes, min((panel + 1) * self.lanes, self.queries.size)):
+            for thread in range(self.n_threads):
+                (<Shortlists>borrow(self.shortlists, thread)).settle(query, self.heap(0, query))
         return 0
 
     cdef int run_block(self, Py_ssize_t block, Py_ssize_t first_panel, Py_ssize_t stop_panel,
@@ -157,11 +180,17 @@ cdef class Scan(Task):
         cdef int32_t leaders[GP_MOST_LEADERS * GP_WIDEST_PANEL]
         cdef Py_ssize_t first = panel * self.lanes, count = points.size, row = 0, step, query, rank
         cdef Py_ssize_t wanted = self.k + (self.queries.stored[first] >= 0)
-        if self.heap(thread, first)[0].distance != INFINITY:
+        cdef bint defers = self.shortlists is not None
+        if self.heap(thread, first)[0].distance != INFINITY or (
+            defers and (<Shortlists>borrow(self.shortlists, thread)).has_reach(first)
+        ):
             return self.sieve_rows(sieve, points, slots, 0, count, panel, False, thread)
         # Everything passes until there is a radius, so get one from the block's best candidates,
-        # its leaders. Failing that, take the rows in steps that double.
-        if wanted > min(count // GP_TILE, <Py_ssize_t>GP_MOST_LEADERS) or not sieve.batch.panels:
+        # its leaders. Failing that, or if distances are put off, take the rows in steps that
+        # double.
+        if wanted > min(count // GP_TILE, <Py_ssize_t>GP_MOST_LEADERS) or (
+            defers or not sieve.batch.panels
+        ):
             while row < count:
                 step = min(max(row, <Py_ssize_t>GP_TILE), count - row)
                 self.sieve_rows(sieve, points, slots, row, step, panel, False, thread)
@@ -182,15 +211,23 @@ cdef class Scan(Task):
     cdef inline void tighten(self, Sieve sieve, Py_ssize_t query, int thread,
                              bint after_leaders) noexcept nogil:
         """Leaders are measured out of turn, so after them even a tie at zero may win."""
-        sieve.set_radius(query, self.heap(thread, query)[0].distance + DBL_MIN * after_leaders)
+        cdef double radius = self.heap(thread, query)[0].distance + DBL_MIN * after_leaders
+        sieve.narrow(query, sieve.to_reach(query, radius))
 
     cdef int sieve_rows(self, Sieve sieve, PreparedPoints points, const int64_t* slots,
                         Py_ssize_t first, Py_ssize_t count, Py_ssize_t panel, bint after_leaders,
                         int thread) except -1 nogil:
+        cdef Py_ssize_t found = sieve.survivors(points, first, count, panel, after_leaders)
         cdef Py_ssize_t i, row, query
-        for i in range(sieve.survivors(points, first, count, panel, after_leaders)):
+        if sieve.frame.estimates and not after_leaders:
+            found = sieve.estimate(points, first, panel, found)
+        for i in range(found):
             row = sieve.pairs[i] >> sieve.frame.lane_bits
             query = (panel - row) * self.lanes + sieve.pairs[i]
+            if self.shortlists is not None and (<Shortlists>borrow(self.shortlists, thread)).take(
+                query, Candidate(sieve.intervals[i], slots[row]), self.heap(thread, query)
+            ):
+                continue
             if sieve.may_be_within(points, row, query):
                 if self.measure_pair(query, slots[row], thread):
                     self.tighten(sieve, query, thread, after_leaders)

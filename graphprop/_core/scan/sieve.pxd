@@ -1,6 +1,6 @@
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 
-from ..kernels.simd cimport gp_fast_fn, gp_kernels
+from ..kernels.simd cimport gp_fast_fn, gp_kernels, gp_rounding
 from ..points.space cimport DenseSpace
 
 
@@ -12,19 +12,22 @@ cdef struct Sketch:
     # A vector in the frame: each length is an upper bound.
     float length
     float error       # how far the float32 vector is from the true one
-    float step        # the codes' unit
-    float code_norm   # the codes' squared length
-    float code_error  # how far the codes are from the true vector (or from its projection)
+    bint is_zero      # under cosine: then no distance in the frame is the true one
+
+
+cdef struct Interval:
+    # Bounds on a distance in the frame.
+    float lower, upper
 
 
 cdef class Frame:
     cdef DenseSpace space
     cdef const gp_kernels* kernels
     cdef gp_fast_fn fast
-    cdef Py_ssize_t stride, first_part, later_parts, components, code_dim
+    cdef Py_ssize_t stride, first_part, later_parts, components, code_dim, whole_dim
     cdef Py_ssize_t lanes, lane_bits  # the queries in a panel, and the logarithm of that
-    cdef bint coded, overlaps
-    cdef double scale
+    cdef bint coded, overlaps, estimates
+    cdef double scale, blur
     cdef float rounding
     cdef object centre, basis
     cdef const double[::1] origin
@@ -40,6 +43,9 @@ cdef class Prepared:
     cdef float* projected
     cdef uint8_t* codes
     cdef Sketch* sketches
+    cdef gp_rounding* roundings  # each error is from the true vector, or from its projection
+    cdef uint8_t* whole_codes  # with a basis, the codes of all coordinates too
+    cdef gp_rounding* whole_roundings
     cdef list buffers
 
 
@@ -52,6 +58,7 @@ cdef class PreparedPoints(Prepared):
 cdef class QueryBatch(Prepared):
     cdef const double[::1] gains, offsets
     cdef int8_t* panels
+    cdef int32_t* starts
     cdef Py_ssize_t panel_bytes
 
 
@@ -60,13 +67,18 @@ cdef class Sieve:
     cdef QueryBatch batch
     cdef float* products
     cdef float* limits
+    cdef uint8_t* passed  # a bit for each pair
+    cdef Interval* intervals
     cdef float[::1] reach
     cdef list buffers
-    cdef int[::1] pairs
-    cdef void set_radius(self, Py_ssize_t query, double radius) noexcept nogil
+    cdef int32_t[::1] pairs, dots
+    cdef double to_reach(self, Py_ssize_t query, double radius) noexcept nogil
+    cdef void narrow(self, Py_ssize_t query, double reach) noexcept nogil
     cdef void leaders(self, PreparedPoints points, Py_ssize_t panel, Py_ssize_t wanted,
                       int32_t* rows) noexcept nogil
     cdef Py_ssize_t survivors(self, PreparedPoints points, Py_ssize_t first, Py_ssize_t count,
                               Py_ssize_t panel, bint multiplied) noexcept nogil
+    cdef Py_ssize_t estimate(self, PreparedPoints points, Py_ssize_t first, Py_ssize_t panel,
+                             Py_ssize_t found) noexcept nogil
     cdef bint may_be_within(self, PreparedPoints points, Py_ssize_t row,
                             Py_ssize_t query) noexcept nogil

@@ -2,8 +2,9 @@
 
 Vectors are moved into a frame (centred, scaled, and normalised under cosine) as float32. A pair
 is then dropped if its 8-bit codes, optionally of a projection, prove it to lie beyond the query's
-radius, or else if its float32 distance does. Manhattan distance has no use for products, but
-sum |q - x| = sum q + sum x - 2 sum min(q, x) takes the same form, with overlaps in their place.
+radius, or else if its float32 distance does. For long rows, the codes of all coordinates come
+between the two, and bound the distance from above as well. Manhattan distance has no use for
+products, but sum |q - x| = sum q + sum x - 2 sum min(q, x) takes the same form, with overlaps.
 Each bound allows for its own rounding, so the frame and the basis affect speed only.
 """
 
@@ -14,9 +15,8 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from ..kernels.simd cimport (
-    GP_COSINE, GP_EUCLIDEAN, GP_F32, GP_F64, GP_INNER_PRODUCT, GP_MANHATTAN, GP_MOST_CODED_DIM,
-    GP_PANEL, GP_TILE, GP_WIDEST_PANEL, gp_rounding, kernels, lowest_bit, prefetch_bytes, round_up,
-    unit_gain,
+    GP_COSINE, GP_EUCLIDEAN, GP_F32, GP_F64, GP_INNER_PRODUCT, GP_LINE, GP_MANHATTAN,
+    GP_MOST_CODED_DIM, GP_PANEL, GP_TILE, kernels, lowest_bit, prefetch_bytes, round_up, unit_gain,
 )
 from ..points.space cimport Queries, address, allocate
 
@@ -26,6 +26,7 @@ cdef float UNIT_ROUNDOFF = 2.0 ** -24
 cdef float LONGEST = 1e9  # a longer vector could overflow float32, so it passes every bound
 cdef float UNBOUNDED = 4e9  # an error above any distance between the other vectors
 cdef float UNDERFLOW = 1e-15  # above any length that is lost where squares underflow
+cdef Py_ssize_t FEWEST_ESTIMATED_DIM = 512  # shorter rows are quicker measured than estimated
 
 
 cdef class Frame:
@@ -57,6 +58,12 @@ cdef class Frame:
         self.origin = np.zeros(space.dim)
         self.components = 0 if basis is None else GP_PANEL * len(basis)
         self.code_dim = self.components + 8 if self.components else self.stride
+        self.estimates = self.coded and space.dim >= FEWEST_ESTIMATED_DIM
+        self.whole_dim = round_up(space.dim, GP_LINE) if self.components and self.estimates else 0
+        # Points this much farther apart in the frame keep their order when float64 rounds.
+        self.blur = 4e-6 * scale if metric == GP_COSINE else 0
+        if metric == GP_INNER_PRODUCT:
+            self.blur = 2e-10 * np.abs(self.centre.astype(np.float64)).sum()
 
 
 cdef class Prepared:
@@ -68,6 +75,9 @@ cdef class Prepared:
         self.projected = <float*>allocate(self.buffers, 4 * rows * (frame.components + 8))
         self.codes = <uint8_t*>allocate(self.buffers, rows * frame.code_dim)
         self.sketches = <Sketch*>allocate(self.buffers, rows * sizeof(Sketch))
+        self.roundings = <gp_rounding*>allocate(self.buffers, 2 * rows * sizeof(gp_rounding))
+        self.whole_roundings = self.roundings + (rows if frame.components else 0)
+        self.whole_codes = <uint8_t*>allocate(self.buffers, rows * frame.whole_dim)
 
 
 cdef class PreparedPoints(Prepared):
@@ -77,6 +87,8 @@ cdef class PreparedPoints(Prepared):
         # The codes of 48 kB stay near the first cache, with at least 4 tiles and at most 64. For
         # the sake of `wanted_rows` they may take up to 1.6 MB, which is about a second cache.
         rows = min(max(48_000 // frame.stride, 4 * GP_TILE), 64 * GP_TILE)
+        if frame.estimates:  # a query's codes, once fetched, should serve several survivors
+            wanted_rows = max(wanted_rows, <Py_ssize_t>20 * GP_TILE)
         rows = max(rows, min(wanted_rows, MOST_BLOCK_ROWS, 1_600_000 // frame.stride))
         self.capacity = round_up(rows, GP_TILE)
         super().__init__(frame, self.capacity)
@@ -88,7 +100,7 @@ cdef class PreparedPoints(Prepared):
         cdef Py_ssize_t i, prefetched = min(self.frame.space.row_bytes, 512)  # the rest follows
         cdef double gain = self.frame.scale
         cdef const void* source
-        cdef Sketch* sketch
+        cdef gp_rounding rounded
         self.size = count
         for i in range(count):
             source = self.frame.space.row(slots[i])
@@ -103,17 +115,18 @@ cdef class PreparedPoints(Prepared):
                     self.frame.space.vectors([slots[i]])  # raises for NaN or infinity
             elif 0 < gain < 1e-37:  # float32 holds so small a gain only roughly
                 self.sketches[i].error = UNBOUNDED
+            self.sketches[i].is_zero = gain == 0
             if self.frame.overlaps:
                 self.terms[3 * i + 1] = least_sum(self, self.frame, i)
         if not self.frame.coded:
             return 0
         encode(self, self.frame, False)
         for i in range(count):
-            sketch = &self.sketches[i]
-            self.terms[3 * i], self.terms[3 * i + 2] = sketch.step, sketch.code_error
+            rounded = self.roundings[i]
+            self.terms[3 * i], self.terms[3 * i + 2] = rounded.step, rounded.error
             self.terms[3 * i + 1] = (
-                sketch.length if self.frame.space.metric_code == GP_INNER_PRODUCT else
-                sketch.code_norm * (1 - self.frame.rounding) - sketch.code_error * sketch.code_error
+                self.sketches[i].length if self.frame.space.metric_code == GP_INNER_PRODUCT else
+                rounded.squared_norm * (1 - self.frame.rounding) - rounded.error * rounded.error
             )
         return 0
 
@@ -130,7 +143,7 @@ cdef class QueryBatch(Prepared):
         if frame.space.metric_code == GP_INNER_PRODUCT:
             # query . point = query . (point - centre) + query . centre, with the query at length 1
             norms = np.sqrt(np.einsum("ij,ij->i", queries.vectors, queries.vectors))
-            gains = 1 / np.where(norms > 0, norms, 1)
+            gains = 1 / np.where(norms > 1e-140, norms, 1)  # below that, squares underflow
             self.offsets = (np.einsum("ij,j->i", queries.vectors, centre) * gains
                             + 1e-10 * np.abs(centre).sum())  # covers float64's rounding
             centre = np.zeros_like(centre)
@@ -139,11 +152,18 @@ cdef class QueryBatch(Prepared):
         if frame.coded:
             self.panel_bytes = frame.kernels.panel_bytes(frame.code_dim)
             self.panels = <int8_t*>allocate(self.buffers, n_panels * self.panel_bytes)
+        self.starts = <int32_t*>allocate(self.buffers, 4 * self.size)
         with nogil:
             for i in range(self.size):
                 describe(self, frame, i, frame.kernels.shift[GP_F64](
                     queries.vector(i), self.gains[i], centre_data, queries.dim,
                     self.vectors + i * frame.stride))
+                self.sketches[i].is_zero = frame.space.metric_code == GP_COSINE and (
+                    unit_gain(queries.vector(i), GP_F64, &frame.origin[0], queries.dim) == 0)
+                if frame.whole_dim:
+                    encode_whole(self, frame, i, True)
+                    self.starts[i] = frame.kernels.pack_one(self.whole_codes + i * frame.whole_dim,
+                                                            frame.stride)
             if frame.coded:
                 encode(self, frame, True)
                 for i in range(n_panels):
@@ -183,7 +203,6 @@ cdef void encode(Prepared block, Frame frame, bint are_queries) noexcept nogil:
     cdef float allowance, residual, projection_error = 0
     cdef Py_ssize_t i, j
     cdef Sketch* sketch
-    cdef gp_rounding rounded
     if frame.basis_data:
         frame.kernels.project(block.vectors, block.size, frame.stride, frame.space.dim,
                               frame.basis_data, frame.components, rows, frame.code_dim)
@@ -200,52 +219,77 @@ cdef void encode(Prepared block, Frame frame, bint are_queries) noexcept nogil:
             projection_error += allowance / (max(residual, sqrtf(allowance)) + UNDERFLOW)
             for j in range(frame.components, frame.code_dim):
                 row[j] = residual * sqrtf(0.125)
-        rounded = frame.kernels.quantize(row, frame.code_dim, are_queries,
-                                         block.codes + i * frame.code_dim)
-        sketch.step, sketch.code_norm = rounded.step, rounded.squared_norm
-        # The hundredth covers the rounding of these errors themselves.
-        sketch.code_error = 1.01 * (rounded.error + projection_error + 2 * sketch.error)
+            if not are_queries:
+                block.whole_roundings[i].step = 0  # not yet coded
+        block.roundings[i] = with_error(
+            frame.kernels.quantize(row, frame.code_dim, are_queries,
+                                   block.codes + i * frame.code_dim),
+            projection_error + 2 * sketch.error)
+
+
+cdef void encode_whole(Prepared block, Frame frame, Py_ssize_t row, bint is_query) noexcept nogil:
+    block.whole_roundings[row] = with_error(
+        frame.kernels.quantize(block.vectors + row * frame.stride, frame.stride, is_query,
+                               block.whole_codes + row * frame.whole_dim),
+        2 * block.sketches[row].error)
+
+
+cdef inline gp_rounding with_error(gp_rounding rounded, float earlier) noexcept nogil:
+    rounded.error = 1.01 * (rounded.error + earlier)  # the hundredth covers their own rounding
+    return rounded
 
 
 cdef class Sieve:
-    """One thread's limits for a batch of queries, against blocks of up to `rows` points."""
+    """One thread's limits for a batch of queries, against blocks of up to `rows` points.
+
+    A query's reach is its radius in the frame. Under inner product that is a negated dot product.
+    """
 
     def __init__(self, QueryBatch batch not None, Py_ssize_t rows):
         cdef Py_ssize_t lanes = batch.frame.lanes
         self.frame, self.batch, self.buffers = batch.frame, batch, []
         self.products = <float*>allocate(self.buffers, 4 * lanes * rows)
+        self.passed = <uint8_t*>allocate(self.buffers, lanes * rows // 8 + 8)
         self.limits = <float*>allocate(self.buffers, 4 * 3 * round_up(batch.size, lanes))
-        self.reach, self.pairs = np.empty(batch.size, "f4"), np.empty(lanes * rows, np.intc)
+        self.intervals = <Interval*>allocate(self.buffers, lanes * rows * sizeof(Interval))
+        self.pairs, self.dots = np.empty((2, lanes * rows), np.int32)
+        self.reach = np.full(batch.size, np.inf, np.float32)
 
-    cdef void set_radius(self, Py_ssize_t query, double radius) noexcept nogil:
-        """Let through, from now on, only the points that may lie strictly within the radius."""
-        cdef Sketch* sketch = &self.batch.sketches[query]
+    cdef double to_reach(self, Py_ssize_t query, double radius) noexcept nogil:
+        """Return a reach that holds every point strictly within the radius."""
+        cdef double reach
+        if self.frame.space.metric_code == GP_INNER_PRODUCT:
+            reach = radius * self.batch.gains[query] * self.frame.scale + self.batch.offsets[query]
+            reach += 1e-5 * fabs(reach)  # for its rounding
+            return max(reach, -2.0 * LONGEST) if reach < 2.0 * LONGEST else 2.0 * LONGEST
+        if radius <= 0:
+            return -1
+        # Between unit vectors, 1 - cos is half the squared Euclidean distance. 1e-11 covers
+        # float64's rounding of it, and 1e15 keeps the square of the reach within float32.
+        reach = sqrt(2 * radius + 1e-11) if self.frame.space.metric_code == GP_COSINE else radius
+        return min(reach * self.frame.scale * (1 + self.frame.rounding), 1e15)
+
+    cdef void narrow(self, Py_ssize_t query, double reach) noexcept nogil:
+        """Let through, from now on, only the points that may lie within the reach."""
+        cdef gp_rounding rounded = self.batch.roundings[query]
         cdef Py_ssize_t lanes = self.frame.lanes, lane = query & (lanes - 1)
         cdef float* limits = self.limits + 3 * (query - lane) + lane
-        cdef int metric = self.frame.space.metric_code
-        cdef double reach, unit = 1 / <double>sketch.step if self.frame.coded else 0
-        if metric == GP_INNER_PRODUCT:
-            # The least dot product in the frame that is within the radius, less its rounding.
-            reach = -radius * self.batch.gains[query] * self.frame.scale - self.batch.offsets[query]
-            reach = min(max(reach - 1e-5 * fabs(reach), -2.0 * LONGEST), 2.0 * LONGEST)
-            self.reach[query] = reach
-            limits[0] = reach * unit
-            limits[lanes] = -(sketch.code_error + self.frame.rounding) * unit
-            limits[2 * lanes] = -(1.01 + sketch.code_error) * unit
-        elif radius <= 0:
-            self.reach[query] = -1
+        cdef double unit = 1 / <double>rounded.step if self.frame.coded else 0
+        if reach >= self.reach[query]:
+            return
+        self.reach[query] = reach
+        if self.frame.space.metric_code == GP_INNER_PRODUCT:
+            limits[0] = -reach * unit
+            limits[lanes] = -(rounded.error + self.frame.rounding) * unit
+            limits[2 * lanes] = -(1.01 + rounded.error) * unit
+        elif reach < 0:
             limits[0], limits[lanes], limits[2 * lanes] = 1e37, 0, 0  # above any product
+        elif self.frame.overlaps:
+            limits[0] = (least_sum(self.batch, self.frame, query) - reach) / 2
+            limits[lanes] = 0.5
         else:
-            # Between unit vectors, 1 - cos is half the squared Euclidean distance. 1e-11 covers
-            # float64's rounding of it, and 1e15 keeps the square of the reach within float32.
-            reach = (sqrt(2 * radius + 1e-11) if metric == GP_COSINE else radius) * self.frame.scale
-            self.reach[query] = reach = min(reach * (1 + self.frame.rounding), 1e15)
-            if self.frame.overlaps:
-                limits[0] = (least_sum(self.batch, self.frame, query) - reach) / 2
-                limits[lanes] = 0.5
-                return
-            reach = min(reach + sketch.code_error, 2.0 * UNBOUNDED)
-            limits[0] = (sketch.code_norm * (1 - self.frame.rounding) - reach * reach) * unit / 2
+            reach = min(reach + rounded.error, 2.0 * UNBOUNDED)
+            limits[0] = (rounded.squared_norm * (1 - self.frame.rounding) - reach**2) * unit / 2
             limits[lanes] = unit / 2
             limits[2 * lanes] = -reach * unit
 
@@ -253,7 +297,7 @@ cdef class Sieve:
                       int32_t* rows) noexcept nogil:
         """List each query's likeliest rows, as (wanted, lanes), and keep them from `survivors`."""
         cdef Py_ssize_t lanes = self.frame.lanes, i
-        multiply(self, points, 0, points.size, panel, self.products, NULL)
+        multiply(self, points, 0, points.size, panel, self.products)
         self.frame.kernels.leaders(self.products, points.size - points.size % GP_TILE,
                                    points.terms, self.limits + panel * 3 * lanes, wanted, rows)
         for i in range(wanted * lanes):
@@ -266,18 +310,19 @@ cdef class Sieve:
 
         The rows are `count` from `first`, a multiple of the tile. `leaders` has `multiplied` them.
         """
-        cdef uint8_t passed[(MOST_BLOCK_ROWS * GP_WIDEST_PANEL >> 3) + 8]  # a bit for each pair
+        cdef uint8_t* passed = self.passed
+        cdef bint keeps_products = self.frame.estimates and not self.frame.components
         cdef Py_ssize_t lanes = self.frame.lanes, size = count * lanes // 8, at, found = 0
         cdef uint64_t bits, used = (1ULL << min(self.batch.size - panel * lanes, lanes)) - 1
         for at in range(self.frame.lane_bits, 6):  # repeat it for each row in 64 bits
             used |= used << (1 << at)
         if multiplied or self.frame.overlaps:
             if not multiplied:
-                multiply(self, points, first, count, panel, self.products, NULL)
+                multiply(self, points, first, count, panel, self.products)
             self.frame.kernels.compare(self.products, count, points.terms + 3 * first,
                                        self.limits + panel * 3 * lanes, passed)
         elif self.frame.coded:
-            multiply(self, points, first, count, panel, NULL, passed)
+            multiply(self, points, first, count, panel, self.products if keeps_products else NULL)
         else:
             memset(passed, 255, size)
         memset(&passed[size], 0, 8)
@@ -290,6 +335,51 @@ cdef class Sieve:
                 bits &= bits - 1
         return found
 
+    cdef Py_ssize_t estimate(self, PreparedPoints points, Py_ssize_t first, Py_ssize_t panel,
+                             Py_ssize_t found) noexcept nogil:
+        """Give the `survivors` their `intervals`, and keep those that may be within reach.
+
+        An interval comes from the codes of all coordinates. Without one, its upper end is infinite.
+        """
+        cdef Py_ssize_t lanes = self.frame.lanes, bits = self.frame.lane_bits, i, row, query
+        cdef Py_ssize_t first_query = panel * lanes, kept = 0
+        cdef bint projected = self.frame.components > 0
+        cdef bint inner = self.frame.space.metric_code == GP_INNER_PRODUCT
+        cdef double product, error, squares, slack, lower, upper, rounding = self.frame.rounding
+        cdef gp_rounding x, q
+        if projected:
+            for i in range(found):
+                if points.whole_roundings[self.pairs[i] >> bits].step == 0:
+                    encode_whole(points, self.frame, self.pairs[i] >> bits, False)
+            self.frame.kernels.pair_products(
+                points.whole_codes, self.batch.whole_codes + first_query * self.frame.whole_dim,
+                self.batch.starts + first_query, self.frame.whole_dim, &self.pairs[0], found,
+                &self.dots[0])
+        for i in range(found):
+            row, query = self.pairs[i] >> bits, first_query + (self.pairs[i] & (lanes - 1))
+            x, q = points.whole_roundings[row], self.batch.whole_roundings[query]
+            product = <double>q.step * (<double>x.step * self.dots[i] if projected else
+                                        self.products[self.pairs[i] - first * lanes])
+            if inner:
+                error = (q.error + rounding) * points.sketches[row].length
+                error += (1.01 + q.error) * x.error
+                lower, upper = -product - error, -product + error
+            else:
+                error, squares = x.error + q.error, <double>x.squared_norm + q.squared_norm
+                slack, squares = 2 * rounding * squares, squares - 2 * product
+                if squares - slack > (self.reach[query] + error) ** 2:
+                    continue
+                lower = sqrt(max(squares - slack, 0.0)) - error
+                upper = sqrt(squares + slack) + error
+            if not upper < LONGEST or error >= LONGEST or (
+                points.sketches[row].is_zero or self.batch.sketches[query].is_zero
+            ):
+                upper = INFINITY
+            self.pairs[kept] = self.pairs[i]
+            self.intervals[kept] = Interval(lower, upper + self.frame.blur)
+            kept += 1
+        return kept
+
     cdef bint may_be_within(self, PreparedPoints points, Py_ssize_t row,
                             Py_ssize_t query) noexcept nogil:
         cdef Sketch* sketch = &points.sketches[row]
@@ -300,7 +390,7 @@ cdef class Sieve:
         cdef Py_ssize_t start = 0, length = self.frame.first_part, stride = self.frame.stride
         if self.frame.space.metric_code == GP_INNER_PRODUCT:
             error = 2 * (self.frame.rounding * sketch.length + sketch.error)
-            return error - self.frame.fast(vector, point, stride) >= reach
+            return self.frame.fast(vector, point, stride) - error <= reach
         if reach < 0:
             return False
         if self.frame.space.metric_code == GP_MANHATTAN:
@@ -315,8 +405,8 @@ cdef class Sieve:
 
 
 cdef void multiply(Sieve sieve, PreparedPoints points, Py_ssize_t first, Py_ssize_t count,
-                   Py_ssize_t panel, float* products, uint8_t* passed) noexcept nogil:
-    """Store the points' products with a panel of queries; without `products`, which pass."""
+                   Py_ssize_t panel, float* products) noexcept nogil:
+    """Store the points' products with a panel of queries, if asked, and which codes pass."""
     cdef const int8_t* packed = sieve.batch.panels + panel * sieve.batch.panel_bytes
     cdef Py_ssize_t stride = sieve.frame.stride, code_dim = sieve.frame.code_dim
     cdef Py_ssize_t lanes = sieve.frame.lanes
@@ -327,4 +417,4 @@ cdef void multiply(Sieve sieve, PreparedPoints points, Py_ssize_t first, Py_ssiz
     else:
         sieve.frame.kernels.sieve(points.codes + first * code_dim, count, code_dim,
                                   points.terms + 3 * first, packed,
-                                  sieve.limits + panel * 3 * lanes, passed, products)
+                                  sieve.limits + panel * 3 * lanes, sieve.passed, products)
