@@ -8,27 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphprop._core.walk.layer import Layer
-from graphprop.exact import Scanner
 from graphprop.graph.spaces import make_space
 from graphprop.neighbors.build import build_index
 from graphprop.neighbors.builder import Builder
-from graphprop.neighbors.coding import Sample
 from graphprop.neighbors.index import Effort, NeighborIndex
 from graphprop.neighbors.stored import index_of, state_of
-from graphprop.neighbors.vertices import Members, Vertices
+from graphprop.neighbors.vertices import Members
 from reference import METRICS, distances, normal
 
 
 def built(points, metric):
     """Return the index, and the stored point of each row."""
     rng, maker = np.random.default_rng(0), partial(make_space, metric=metric)
-    vertices = Vertices.merging(points, np.arange(len(points)), maker)
-    space = vertices.space
-    slots = rng.permutation(space.size)[:200]
-    found = Scanner(space, None, 1).nearest(space.as_queries(slots), min(24, space.size - 1))
     builder = Builder("auto", None, metric, rough=True)
-    index, stored, numbers = build_index(vertices, Sample(slots, *found), builder, rng, 1)
-    return index_of(state_of(index, stored), maker), stored[numbers[vertices.of_rows]]
+    index = build_index(points, np.arange(len(points)), builder, maker, rng, 1)
+    return index_of(state_of(index), maker), index.points[index.members.vertices()]
 
 
 def whole_numbers(seed, count, dim):

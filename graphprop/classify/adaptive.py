@@ -16,10 +16,7 @@ class AdaptiveModel(Model):
         self.index = index_of(state, make_space)
         self.effort = Effort(*(float(state[name]) for name in Effort._fields if name in state))
         self.graph = CutGraph(self.index, state["tags"], state.get("watched", NO_VERTICES))
-
-    @property
-    def algorithm(self) -> str:
-        return "coded_walk" if self.index.codes and self.index.codes.useful else "walk"
+        self.algorithm = "coded_walk" if state.get("coded") else "walk"
 
     def neighbors(
         self, queries: Array, request: Request, trail: list[int] | None = None
@@ -32,7 +29,7 @@ class AdaptiveModel(Model):
         )
 
     def links(self) -> Links:
-        return Links(*self.index.layer.to_csr(), self.index.members.firsts(), self.state["points"])
+        return Links(*self.index.layer.to_csr(), self.index.members.firsts(), self.index.points)
 
     def trail(self, query: Array, request: Request) -> list[int]:
         trail: list[int] = []

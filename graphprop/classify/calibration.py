@@ -3,13 +3,12 @@
 import numpy as np
 
 from .._core.typing import Array, Mask
-from .._core.vote import Ballot
 from .._core.walk.cut_graph import CutGraph
 from ..neighbors.index import Effort, NeighborIndex
 from ..planning.search import exact_nanoseconds, walk_nanoseconds
 from .model import Request
 from .rare import TOLERATED_LOSS, RareClasses
-from .validation import ValidationSet
+from .validation import ValidationSampler, ValidationSet
 
 # None is narrower, as hidden training points can be easier than queries: video frames have twins.
 BEAMS = (32, 40, 48, 64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096)
@@ -22,6 +21,7 @@ SHARES_BEYOND = (0, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5
 LOOSEST_NEAR, LOOSEST_FAR = (1.5, 2.0), 2.5
 # No set may disagree with exact k-NN more often than the 2 points that a class may lose.
 MOST_DISAGREEMENT = 0.02
+FIRST, THOROUGH = 0, 1
 
 #: The remoteness beyond which a query is walked again, and that beyond which it is then scanned.
 Limits = tuple[float, float]
@@ -33,25 +33,31 @@ def tolerated_disagreement(beam: float) -> float:
 
 
 class Calibration:
-    """Walks an index on its validation sets."""
+    """Walks an index on validation sets."""
 
-    def __init__(self, index: NeighborIndex, tags: Array, ballot: Ballot, request: Request) -> None:
-        self.index, self.tags, self.ballot, self.request = index, tags, ballot, request
-        self.rare = RareClasses(index.members.vertices(), ballot.labels)
+    def __init__(self, index: NeighborIndex, sampler: ValidationSampler, request: Request) -> None:
+        self.index, self.sampler, self.request = index, sampler, request
+        vertices, labels = index.members.vertices(), sampler.ballot.labels
+        #: The label that each vertex's rows share, or else -1.
+        self.tags = tags = np.full(index.space.size, -1, np.int32)
+        tags[vertices] = labels
+        tags[vertices[tags[vertices] != labels]] = -1
+        self.rare = RareClasses(vertices, labels)
         #: The vertices that every query is compared with, at the cheapest effort so far.
         self.watched = self.rare.vertices()
         self.graph = CutGraph(index, tags, self.watched)
 
-    def cheapest_effort(self, sets: list[ValidationSet]) -> Effort | None:
+    def cheapest_effort(self) -> Effort | None:
         """Return None if a scan costs less than any that passes."""
-        lowest = scan_cost = exact_nanoseconds(self.index.space, len(self.ballot.labels))
+        lowest = scan_cost = exact_nanoseconds(self.index.space, len(self.index.members.rows))
+        sets = self.sampler.sets()
         best: Effort | None = None
         beams, order = list(BEAMS), list(range(1, len(sets)))
         while beams and (best is None or beams[0] <= PATIENCE * best.beam):
             beam = beams.pop(0)
             scores = [Score(self, one, beam) for one in sets]
             uniform, by_class = scores[:2]
-            if uniform.first.take(True).cost() >= lowest:
+            if uniform.cost(FIRST) >= lowest:
                 break
             loosest = uniform.loosest_limits()
             if uniform.disagreement(loosest) > tolerated_disagreement(beam):
@@ -71,51 +77,40 @@ class Calibration:
         return best
 
 
-class Walks:
-    """One kind of walk for a validation set. Each is taken only once it is asked for."""
-
-    def __init__(
-        self, on: Calibration, held_out: ValidationSet, beam: float, thorough: bool
-    ) -> None:
-        self.on, self.held_out, count = on, held_out, len(held_out.exact)
-        # With `near` at 0, the remoteness holds for any limit.
-        self.rule = on.index.rule(
-            held_out.k, on.request.weighted, Effort(beam, 0), thorough=thorough
-        )
-        self.answers, self.remoteness, self.nanoseconds = np.full(count, -1), np.zeros(count), 0.0
-
-    def take(self, wanted: Mask | bool) -> "Walks":
-        todo, on = np.flatnonzero(wanted & (self.answers < 0)), self.on
-        if len(todo):
-            rows, distances, self.remoteness[todo], (_, coded, exact) = on.graph.neighbors(
-                self.held_out.queries[todo],
-                self.rule,
-                on.request.n_threads,
-                self.held_out.hidden[todo],
-            )
-            self.answers[todo] = on.ballot.count(rows, distances, on.request.weighted, False)
-            width = on.index.codes.coder.width if on.index.codes else 0
-            self.nanoseconds += walk_nanoseconds(on.index.space, width, coded, exact)
-        return self
-
-    def cost(self) -> float:
-        """Return the mean nanoseconds of the walks taken so far."""
-        return self.nanoseconds / max(int((self.answers >= 0).sum()), 1)
-
-
 class Score:
-    """How one beam does on a validation set."""
+    """How one beam does on a validation set. A walk is taken only once it is asked for."""
 
     def __init__(self, on: Calibration, held_out: ValidationSet, beam: float) -> None:
-        self.held_out = held_out
-        self.first, self.second = (Walks(on, held_out, beam, again) for again in (False, True))
+        self.on, self.held_out, self.beam = on, held_out, beam
+        # Each has an entry for first walks, and one for thorough ones.
+        self.classes = np.full((2, len(held_out.exact)), -1)
+        self.remoteness, self.nanoseconds = np.zeros(self.classes.shape), np.zeros(2)
+
+    def walk(self, kind: int, wanted: Mask | bool = True) -> Array:
+        """Return the queries' remoteness after the FIRST or the THOROUGH walk."""
+        todo, on = np.flatnonzero(wanted & (self.classes[kind] < 0)), self.on
+        if len(todo):
+            weighted, effort = on.request.weighted, Effort(self.beam, 0)  # to hold for any limit
+            rule = on.index.rule(on.sampler.k, weighted, effort, thorough=kind == THOROUGH)
+            rows, distances, self.remoteness[kind, todo], (_, coded, exact) = on.graph.neighbors(
+                self.held_out.queries[todo], rule, on.request.n_threads, self.held_out.hidden[todo]
+            )
+            self.classes[kind, todo] = on.sampler.ballot.count(rows, distances, weighted, False)
+            width = on.index.codes.coder.width if on.index.codes else 0
+            self.nanoseconds[kind] += walk_nanoseconds(on.index.space, width, coded, exact)
+        return np.asarray(self.remoteness[kind])
+
+    def cost(self, kind: int, wanted: Mask | bool = True) -> float:
+        """Return the mean nanoseconds of these walks, and of any taken before."""
+        self.walk(kind, wanted)
+        return float(self.nanoseconds[kind] / max((self.classes[kind] >= 0).sum(), 1))
 
     def answers(self, limits: Limits) -> Array:
         """Return the classes that `predict` would give."""
-        again = self.first.take(True).remoteness > limits[0]
-        scanned = again & (self.second.take(again).remoteness > limits[1])
-        choices = [self.held_out.exact, self.second.answers]
-        return np.select([scanned, again], choices, self.first.answers)
+        again = self.walk(FIRST) > limits[0]
+        scanned = again & (self.walk(THOROUGH, again) > limits[1])
+        choices = [self.held_out.exact, self.classes[THOROUGH]]
+        return np.asarray(np.select([scanned, again], choices, self.classes[FIRST]))
 
     def losses(self, limits: Limits) -> Array:
         """Return 1 where only exact k-NN gives a query's class, -1 where only the walk does."""
@@ -141,15 +136,15 @@ class Score:
         )
 
     def loosest_limits(self) -> Limits:
-        remoteness = self.first.take(True).remoteness.clip(max=LOOSEST_FAR)
+        remoteness = self.walk(FIRST).clip(max=LOOSEST_FAR)
         return float(np.clip(np.quantile(remoteness, 0.995), *LOOSEST_NEAR)), LOOSEST_FAR
 
     def priced_limits(self, scan_cost: float) -> list[tuple[float, Limits]]:
         """Return the limits to try, each with a query's mean nanoseconds, the cheapest first."""
-        remoteness, loosest = self.first.take(True).remoteness, self.loosest_limits()
+        remoteness, loosest = self.walk(FIRST), self.loosest_limits()
         levels = np.quantile(remoteness.clip(max=LOOSEST_FAR), 1 - np.array(SHARES_BEYOND)).tolist()
-        self.second.take(remoteness >= levels[SHARES_BEYOND.index(0.01)])
-        walk, second_walk = self.first.cost(), self.second.cost()
+        walk = self.cost(FIRST)
+        second_walk = self.cost(THOROUGH, remoteness >= levels[SHARES_BEYOND.index(0.01)])
         priced = []
         # Where the sample stops well short of a limit, so does the evidence for it.
         for far in {min(1.25 * levels[0], LOOSEST_FAR), *levels}:

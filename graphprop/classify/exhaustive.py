@@ -10,7 +10,6 @@ from .._core.typing import Array, Floats, Slots
 from .._core.walk.layer import Layer
 from .._utils.validation import require_finite
 from ..adapter import Layers
-from ..errors import InputError
 from ..exact import Scanner
 from ..exact.neighbors import search_all, smallest
 from ..graph.nsw import nsw_links
@@ -23,6 +22,11 @@ from .model import Links, Model, Request
 
 class ExhaustiveModel(Model):
     kind = "exhaustive"
+
+    @classmethod
+    def of(cls, points: Array, found: Slots, make_space: SpaceMaker, k: int) -> "ExhaustiveModel":
+        in_order = np.array_equal(found, np.arange(len(points)))
+        return cls({"points": points if in_order else points[found], "k": k}, make_space)
 
     def __init__(self, state: State, make_space: SpaceMaker) -> None:
         super().__init__(state, make_space)
@@ -39,8 +43,11 @@ class ExhaustiveModel(Model):
         scanner.tree_for(None, self.k, total=sys.maxsize if tried else 0)
         return scanner
 
-    @property
-    def algorithm(self) -> str:
+    def cost(self) -> float:
+        return self.scanner.plan_for_all(self.k)[1]
+
+    @cached_property
+    def algorithm(self) -> str:  # type: ignore[override]
         return "scan" if self.scanner.tree_for(None, self.k, total=0) is None else "kd_tree"
 
     def neighbors(self, queries: Array, request: Request) -> tuple[Slots, Floats]:
@@ -54,10 +61,8 @@ class ExhaustiveModel(Model):
         """A graph made only to be looked at."""
         rng = np.random.default_rng(0)
         layers = Layers((Layer.from_csr(*nsw_links(self.space, rng, M=4)),))
-        rows = np.arange(self.space.size)
-        return LayeredModel.of(
-            self.state["points"], rows, layers, self.make_space, descend=False, rng=rng
-        )
+        points, rows = self.state["points"], np.arange(self.space.size)
+        return LayeredModel.of(points, rows, layers, self.make_space, descend=False, rng=rng)
 
     def links(self) -> Links:
         return self._walkable.links()
@@ -69,13 +74,7 @@ class ExhaustiveModel(Model):
 class PrecomputedModel(Model):
     """Each query is its row of distances, so there is nothing left to search."""
 
-    kind = "precomputed"
+    kind, algorithm = "precomputed", "precomputed"
 
     def neighbors(self, queries: Array, request: Request) -> tuple[Slots, Floats]:
         return smallest(require_finite(queries, "queries")[:, self.state["columns"]], request.k)
-
-    def links(self) -> Links:
-        raise InputError('with metric="precomputed" the classifier keeps no graph')
-
-    def trail(self, query: Array, request: Request) -> list[int]:
-        raise InputError('with metric="precomputed" the classifier takes no walk')

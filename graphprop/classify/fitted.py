@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,12 @@ from .hvdm import Hvdm
 from .model import Model, Request
 
 QUERY_TYPES = (np.dtype(np.float32), np.dtype(np.float64))
+_requested = itemgetter("n_neighbors", "weights", "effort", "n_walks", "stop_layer")
 
 
 def request_of(params: Mapping[str, Any], metric: Metric) -> Request:
     """Check those of the estimator's parameters that take effect when it predicts."""
-    request = _checked_request(
-        params["n_neighbors"],
-        params["weights"],
-        params["effort"],
-        params["n_walks"],
-        params["stop_layer"],
-        thread_count(params["n_jobs"]),
-    )
+    request = _checked_request(*_requested(params), thread_count(params["n_jobs"]))
     if request.weighted and metric == "inner_product":
         raise InputError('weights="distance" needs distances that cannot be negative')
     return request

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,19 @@ from ..graph import Graph
 from ..graph.metrics import check_metric
 from ..graph.rows import read_row_ids
 from ..graph.spaces import make_space
+from ..neighbors.build import build_index
 from ..neighbors.builder import Builder
-from .exhaustive import PrecomputedModel
+from ..neighbors.stored import state_of
+from ..neighbors.vertices import narrowed
+from ..planning.search import builds_graph
+from .adaptive import AdaptiveModel
+from .calibration import Calibration
+from .exhaustive import ExhaustiveModel, PrecomputedModel
 from .fitted import Fitted, request_of
 from .hvdm import Hvdm, categorical_mask
+from .layered import LayeredModel
 from .model import STRATEGIES, Model
-from .strategy import Training, fit_model
+from .validation import ValidationSampler
 
 
 @dataclass(frozen=True)
@@ -86,9 +93,7 @@ class Fitter:
         if points is None or graph.layers is None:
             lacking = "coordinates" if points is None else "links to walk"
             raise InputError(f"this {graph.backend} graph has no {lacking}; use fit instead")
-        training_rows = np.full(graph.space.size, -1)
-        training_rows[slots] = np.arange(len(slots))
-        return self._fit(points, training_rows, graph.layers, ballot, None)
+        return self._fit(points, slots, graph.layers, ballot, None)
 
     def _ballot(self, y: Array) -> tuple[Array, Ballot]:
         self.check_labels(y)
@@ -96,12 +101,37 @@ class Fitter:
         return classes, Ballot(labels.astype(np.int32), len(classes))
 
     def _fit(
-        self, points: Array, rows: Slots, links: Layers | Builder, ballot: Ballot, hvdm: Hvdm | None
+        self,
+        points: Array,
+        found: Slots,
+        links: Layers | Builder,
+        ballot: Ballot,
+        hvdm: Hvdm | None,
     ) -> Model:
+        """`found` gives each training row's point. `links` may be yet to be built."""
         maker = hvdm.space if hvdm else partial(make_space, metric=self.metric)
-        request = request_of(self.params, self.metric)
-        training = Training(points, rows, ballot, maker, request, self.rng)
-        return fit_model(self.params["strategy"], training, links)
+        request, rng = request_of(self.params, self.metric), self.rng
+        strategy, space, k = self.params["strategy"], maker(points[:1]), request.k
+        exact = cache(partial(ExhaustiveModel.of, points, found, maker, k))
+        walks = strategy != "adaptive" or builds_graph(space, len(found), k, lambda: exact().cost())
+        if strategy == "exact" or not walks:
+            return exact()
+        if isinstance(links, Builder):
+            # Rows sorted by class, or by anything else, make a poorly connected graph.
+            order = rng.permutation(len(points))
+            points, found = points[order], np.argsort(order)
+        if strategy != "adaptive":
+            if isinstance(links, Builder):
+                links = links.layers(points, maker(points), rng, request.n_threads)
+            points = narrowed(points, None) if space.dense else points
+            return LayeredModel.of(points, found, links, maker, descend=strategy == "hnsw", rng=rng)
+        if (index := build_index(points, found, links, maker, rng, request.n_threads)) is None:
+            return exact()
+        calibration = Calibration(index, ValidationSampler(index, ballot, request, rng), request)
+        if (effort := calibration.cheapest_effort()) is None:
+            return exact()
+        labelled = {"tags": calibration.tags, "watched": calibration.watched}
+        return AdaptiveModel(state_of(index) | effort._asdict() | labelled, maker)
 
 
 def _by_columns(columns: Slots) -> Model:

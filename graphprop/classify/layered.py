@@ -22,19 +22,21 @@ class LayeredModel(Model):
     def of(
         cls,
         points: Array,
-        rows: Slots,
+        found: Slots,
         layers: Layers,
         make_space: SpaceMaker,
         *,
         descend: bool,
         rng: np.random.Generator,
     ) -> "LayeredModel":
-        """`rows` gives each vertex's training row, or -1 for a deleted one."""
+        """`found` gives each training row's vertex. Any other vertex is a deleted one."""
+        rows = np.full(len(points), -1, np.int32)
+        rows[found] = np.arange(len(found))
         entry = int(rows.argmax()) if layers.entry is None else layers.entry
         used = layers.layers if descend else layers.layers[:1]
         state: State = {
             "points": points,
-            "rows": rows.astype(np.int32),
+            "rows": rows,
             "entry": entry if descend else -1,
             "seed": int(rng.integers(2**63)),
             "n_layers": len(used),
@@ -57,21 +59,15 @@ class LayeredModel(Model):
             layers.append(Layer(space.size, state[f"links{level}"], starts, counts, members))
         live = self.rows >= 0
         self.searcher = Searcher(space, layers, state["entry"], None if live.all() else live)
+        self.algorithm = "nsw" if state["entry"] < 0 else "hnsw"
 
-    @property
-    def algorithm(self) -> str:
-        return "nsw" if self.searcher.entry < 0 else "hnsw"
-
-    def neighbors(self, queries: Array, request: Request) -> tuple[Slots, Floats]:
-        if len(queries) <= QUERIES_AT_ONCE:
-            return self._search(queries, request, None)
-        starts = range(0, len(queries), QUERIES_AT_ONCE)
-        parts = [self._search(queries[at : at + QUERIES_AT_ONCE], request, None) for at in starts]
-        return np.vstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])
-
-    def _search(
-        self, queries: Array, request: Request, trails: list[list[int]] | None
+    def neighbors(
+        self, queries: Array, request: Request, trail: list[int] | None = None
     ) -> tuple[Slots, Floats]:
+        if len(queries) > QUERIES_AT_ONCE:
+            starts = range(0, len(queries), QUERIES_AT_ONCE)
+            parts = [self.neighbors(queries[at : at + QUERIES_AT_ONCE], request) for at in starts]
+            return np.vstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])
         slots, distances = self.searcher.search(
             self.searcher.space.query_probes(queries),
             request.k,
@@ -81,7 +77,7 @@ class LayeredModel(Model):
             seed=self.state["seed"],
             top_up=True,
             n_threads=request.n_threads,
-            trails=trails,
+            trail=trail,
         )
         return self.rows[slots.reshape(len(queries), -1)], distances.reshape(len(queries), -1)
 
@@ -89,6 +85,6 @@ class LayeredModel(Model):
         return Links(*self.searcher.layers[0].to_csr(), self.rows, self.state["points"])
 
     def trail(self, query: Array, request: Request) -> list[int]:
-        trails: list[list[int]] = []
-        self._search(query, request, trails)
-        return trails[0]
+        trail: list[int] = []
+        self.neighbors(query, request._replace(n_walks=1), trail)
+        return trail

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 from .._core.typing import Array, Floats, Slots
+from ..errors import InputError
 from ..neighbors.stored import State
 from ..neighbors.vertices import SpaceMaker
 
@@ -47,7 +48,9 @@ class Links(NamedTuple):
 class Model(ABC):
     """Finds the training rows that vote. It is made from `state`, which files and pickles hold."""
 
+    #: Its name in a file, and the way of searching that the estimator shows.
     kind: ClassVar[str]
+    algorithm: str
 
     def __init__(self, state: State, make_space: SpaceMaker) -> None:
         self.state, self.make_space = state, make_space
@@ -55,17 +58,13 @@ class Model(ABC):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.state, self.make_space)
 
-    @property
-    def algorithm(self) -> str:
-        return self.kind
-
     @abstractmethod
     def neighbors(self, queries: Array, request: Request) -> tuple[Slots, Floats]:
         """Return, for each query, the rows that vote and their distances."""
 
-    @abstractmethod
-    def links(self) -> Links: ...
+    def links(self) -> Links:
+        raise InputError(f'with metric="{self.kind}" the classifier keeps no graph')
 
-    @abstractmethod
     def trail(self, query: Array, request: Request) -> list[int]:
         """Return the vertices that one query's walk stands on, in order."""
+        raise NotImplementedError

@@ -8,8 +8,9 @@ from .._core.typing import Array, Floats, Mask, Slots
 from .._core.vote import Ballot
 from ..exact import Scanner
 from ..exact.neighbors import search_all
-from ..neighbors.coding import JUDGED_NEIGHBORS, Sample
-from ..neighbors.vertices import Members, Vertices, metric_of
+from ..neighbors.coding import JUDGED_NEIGHBORS
+from ..neighbors.index import NeighborIndex
+from ..neighbors.vertices import metric_of
 from .model import Request
 
 # Enough to measure a disagreement of half a percent. Slower metrics get fewer.
@@ -45,51 +46,36 @@ class ValidationSet(NamedTuple):
     labels: Array
     #: The class that exact k-NN gives each.
     exact: Array
-    #: How many neighbours voted, which in tiny data is fewer than was asked.
-    k: int
     shifted: bool = False
-
-    def renumbered(self, number: Slots) -> "ValidationSet":
-        return self._replace(hidden=np.where(self.hidden < 0, -1, number[self.hidden]))
 
 
 class ValidationSampler:
-    """Draws the validation sets. `uniform` is the sample that the first is made of."""
+    """Draws the validation sets. In tiny data, their `k` is less than was asked."""
 
     def __init__(
-        self, vertices: Vertices, ballot: Ballot, request: Request, rng: np.random.Generator
+        self, index: NeighborIndex, ballot: Ballot, request: Request, rng: np.random.Generator
     ) -> None:
-        self.ballot, self.weighted, self.rng = ballot, request.weighted, rng.spawn(1)[0]
-        self.points, self.space = points, space = vertices.points, vertices.space
-        self.members = Members.of(vertices.of_rows, space.size)
+        self.ballot, self.weighted, self.rng = ballot, request.weighted, rng
+        self.points, self.space, self.members = index.points, index.space, index.members
         self.live = live = np.flatnonzero(np.diff(self.members.starts))
         self.labels = ballot.labels[self.members.firsts()]
-        self.scanner = Scanner(space, live, request.n_threads)
+        self.scanner = Scanner(self.space, live, request.n_threads)
         self.k = min(request.k, len(live) - 1)
         self.width = min(self.k + JUDGED_NEIGHBORS, len(live) - 1)
 
         count = UNIFORM_ROWS if self.space.dense else UNIFORM_ROWS_UNSIEVED
         count = min(len(live) // 2, count if self.space.threaded else UNIFORM_ROWS_IN_PYTHON)
-        uniform = rng.choice(live, count, replace=False)
-        shuffled = np.append(uniform, self.rng.permutation(np.setdiff1d(live, uniform)))
-        self.sample = np.append(uniform, self._of_small_classes(shuffled, count))
+        self.n_uniform, shuffled = count, rng.permutation(live)
+        self.sample = np.append(shuffled[:count], self._of_small_classes(shuffled, count))
         self.neighbors, self.distances = self._nearest_others(
-            points[self.sample], self.sample[:, None], self.width
+            self.points[self.sample], self.sample[:, None], self.width
         )
-        self.uniform = Sample(uniform, self.neighbors[:count], self.distances[:count])
 
     def sets(self) -> list[ValidationSet]:
         """The first is a uniform sample, the second adds small classes, and the rest are harder."""
         queries, own = self.points[self.sample], self.sample[:, None]
         by_class = self._answered(queries, own, self.neighbors, self.distances)
-        count = len(self.uniform.vertices)
-        uniform = ValidationSet(
-            by_class.queries[:count],
-            own[:count],
-            by_class.labels[:count],
-            by_class.exact[:count],
-            self.k,
-        )
+        uniform = ValidationSet._make([*(part[: self.n_uniform] for part in by_class[:-1]), False])
         sets, is_copy = [uniform, by_class], self._near_copies()
         hidden = np.hstack([own, np.where(is_copy, self.neighbors, -1)[:, is_copy.any(axis=0)]])
         if is_copy.any():  # a new query has no near copies in training, as augmented rows have
@@ -163,4 +149,4 @@ class ValidationSampler:
         exact = self.ballot.count(rows[nearest], apart[nearest], self.weighted, False)
         if queries.dtype != np.float64:
             queries = queries.astype(np.float32)
-        return ValidationSet(queries, hidden, self.labels[hidden[:, 0]], exact, k)
+        return ValidationSet(queries, hidden, self.labels[hidden[:, 0]], exact)

@@ -38,11 +38,7 @@ effort_option = click.option(
 @click.option("--metric", type=click.Choice(METRICS), help="[default: the index's, or euclidean]")
 @click.option("-k", "n_neighbors", type=int, help="How many neighbours vote. [default: 1]")
 @click.option("--weights", type=click.Choice(["uniform", "distance"]), help="[default: uniform]")
-@click.option(
-    "--strategy",
-    type=click.Choice(STRATEGIES),
-    help="[default: adaptive]",
-)
+@click.option("--strategy", type=click.Choice(STRATEGIES), help="[default: adaptive]")
 @click.option("--backend", help="What builds the graph. [default: auto]")
 @effort_option
 @options.seed_option

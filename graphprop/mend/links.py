@@ -11,8 +11,8 @@ from .._core.walk.search import Searcher
 from ..adapter import Layer
 from ..exact import Scanner
 from ..graph import Graph
-from ..graph.links import layer_matrix
 from ..health.structure import Structure
+from ..neighbors.remoteness import closed_parts
 from ..planning.search import relinks_by_walking
 
 # Fewer copies than this leave room in the narrowest usual beam, which is 10.
@@ -133,13 +133,8 @@ class Relinker:
         returns = spanning_tree([reversed_links(layer)], self.entry) >= 0
         if returns.all():
             return
-        from scipy.sparse.csgraph import connected_components
-
-        part_of = connected_components(layer_matrix(layer), connection="strong")[1]
-        stranded = np.flatnonzero(~returns)
-        rows = self.links[stranded]
-        leaves = ((rows >= 0) & (part_of[rows] != part_of[stranded, None])).any(axis=1)
-        stranded = stranded[~np.isin(part_of[stranded], part_of[stranded[leaves]])]
+        part_of, is_closed = closed_parts(layer)
+        stranded = np.flatnonzero(~returns & is_closed[part_of])
         stranded = stranded[np.argsort(self.counts[stranded], kind="stable")]
         exits = stranded[np.unique(part_of[stranded], return_index=True)[1]]
         for vertex, (target,) in zip(exits.tolist(), self._nearest(exits, 1, returns), strict=True):

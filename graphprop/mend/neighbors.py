@@ -18,7 +18,7 @@ from ..audit.trial import FixedSample
 from ..exact.frame import spread
 from ..graph import Graph
 from ..graph.links import layer_matrix
-from ..neighbors.coding import JUDGED_NEIGHBORS, Codes, Sample, encode
+from ..neighbors.coding import Codes, Sample, encode
 from ..neighbors.index import NeighborIndex
 from ..neighbors.vertices import Members
 from ..planning.search import exact_nanoseconds, refines_by_walking
@@ -113,11 +113,10 @@ class RowMender:
         space, n_threads = self.space.dense, self.reader.n_threads
         if space is None or space.metric not in ("euclidean", "cosine"):
             return
-        slots, count = self.reader.slots(self.guide.sample[:200]), len(self.order) - 1
-        found = self.reader.scanner.nearest(space.as_queries(slots), min(JUDGED_NEIGHBORS, count))
-        codes = encode(space, Sample(slots, *found), self.rng, n_threads, quick=True)
+        sample = Sample.of(self.reader.scanner, self.reader.slots(self.guide.sample[:200]))
+        codes = encode(space, sample, self.rng, n_threads, quick=True)
         # Vertices that are mended one after another should share their neighbours in the cache.
-        cells = assign(codes.table, codes.table[spread(128, space.size)])
+        cells = assign(codes.table, codes.table[spread(128, space.size)])[0]
         self.order = self.order[np.argsort(cells[self.order], kind="stable")]
         if codes.useful and space.dim >= FEWEST_CODED_DIMENSIONS:
             self.codes = codes

@@ -4,19 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from .._core.points.space import Space
+from .._core.points.space import DenseSpace, Space
 from .._core.typing import Array, Slots
 from .._core.walk.layer import Layer
 from .._core.walk.relink import relink
 from ..adapter import Layers
+from ..exact import Scanner
+from ..exact.duplicates import merge_duplicates
 from ..graph.links import both_ways
 from .builder import Builder
 from .coding import Sample, encode
 from .index import NeighborIndex
 from .remoteness import cluster_starts, even_starts, vertex_spacings
 from .routing import grow_router
-from .vertices import Members, Vertices, metric_of, narrowed
+from .vertices import Members, SpaceMaker, metric_of, narrowed
 
+# Enough vertices to judge codes and rounding by. Under inner products they choose up to MOST_STARTS
+# starts, which takes more.
+SAMPLED, SAMPLED_FOR_STARTS, MOST_STARTS = 400, 2000, 64
 # The first choice of links keeps as many as HNSW's bottom layer, from a search of this beam.
 RELINK_DEGREE, RELINK_BEAM = 32, 48
 # A cache line holds this many links, and a vertex gets up to three lines.
@@ -25,65 +30,64 @@ LINKS_A_LINE = 16
 HNSW_OVERHEAD_BYTES = 140
 # What a vertex holds besides its point, code and links: its rows, tag, spacing and router node.
 BOOKKEEPING_BYTES = 26
-# Under inner products, walks start from up to this many of the sample's nearest vertices.
-MOST_STARTS = 64
 
 
 def build_index(
-    vertices: Vertices,
-    sample: Sample,
+    points: Array,
+    found: Slots,
     links: Layers | Builder,
+    make_space: SpaceMaker,
     rng: np.random.Generator,
     n_threads: int,
-) -> tuple[NeighborIndex, Array, Slots]:
-    """Return the index, its points, and its number for each of the given vertices.
+) -> NeighborIndex | None:
+    """Index `points[found]` as rows 0, 1, ...; the others are only walked through.
 
-    The points are in a narrower type if that moves them harmlessly. `links` are over the points
-    that `vertices` merged, or are yet to be built.
+    `links` are over the points, or are yet to be built. Returns None if the rows are all the same.
+    The index stores the points in a narrower type if that moves them harmlessly.
     """
-    space, size = vertices.space, vertices.space.size
-    codes = router = radii = None
+    # Copies trap a walk, and crowd out every other link, so they share a vertex.
+    firsts, vertex_of = merge_duplicates(points)
+    points = points if len(firsts) == len(points) else points[firsts]
+    if len(live := np.unique(vertex_of[found])) < 2:
+        return None
+    space, size, codes, router = make_space(points), len(points), None, None
+    by_products = metric_of(space) == "inner_product"
+    count = min(len(live), SAMPLED_FOR_STARTS if by_products else SAMPLED) if space.dense else 0
+    # Codes are judged by Euclidean distance, even where they only choose starts for Manhattan.
+    judged = DenseSpace(points, "euclidean") if metric_of(space) == "manhattan" else space
+    sample = Sample.of(Scanner(judged, live, n_threads), rng.choice(live, count, replace=False))
     order, starts = np.arange(size), even_starts(size)
-    if metric_of(space) == "inner_product":  # a few long vectors are nearest to most queries
-        # Half of the sample choose them, so that a calibration on it is not all flattered.
-        winners, wins = np.unique(sample.neighbors[::2, 0], return_counts=True)
+    if by_products:  # a few long vectors are nearest to most queries
+        winners, wins = np.unique(sample.neighbors[:, 0], return_counts=True)
         starts = winners[np.argsort(-wins, kind="stable")[:MOST_STARTS]].astype(np.int32)
     elif space.dense:
         codes = encode(space.dense, sample, rng, n_threads)
         router, order = grow_router(codes.table, rng)
         codes = codes._replace(table=codes.table[order])
-        radii = router.radii(codes.table)
-    numbers, points = np.argsort(order), _stored(vertices, sample)[order]
+    numbers = np.argsort(order)
     if isinstance(links, Builder):
-        edges = _renumbered(links.layers(vertices.points, space, rng, n_threads).layers[0], numbers)
+        edges = _renumbered(links.layers(points, space, rng, n_threads).layers[0], numbers)
     else:
-        edges = _renumbered(links.layers[0], numbers[vertices.of_points])
+        edges = _renumbered(links.layers[0], numbers[vertex_of])
 
-    space = vertices.make_space(points)
-    if metric_of(space) == "inner_product":  # reversed, links would give the longest thousands
+    points = _stored(points, metric_of(space), sample)[order]
+    space = make_space(points)
+    if by_products:  # reversed, the links would give the longest vectors thousands
         layer = Layer.from_csr(edges.indptr, edges.indices)
     elif codes and codes.useful:
         held = (points.nbytes + codes.table.nbytes) / size + BOOKKEEPING_BYTES
         layer = _relinked(space, codes.table, edges, held, n_threads)
     else:
         layer = both_ways(edges)
-    index = NeighborIndex(
-        space,
-        layer,
-        Members.of(numbers[vertices.of_rows], size),
-        codes,
-        router,
-        radii,
-        starts,
-        cluster_starts(layer),
-        *vertex_spacings(space, layer, n_threads),
-        vertices.make_space,
+    members = Members.of(numbers[vertex_of[found]], size)
+    remoteness = cluster_starts(layer), *vertex_spacings(space, layer, n_threads)
+    return NeighborIndex(
+        space, layer, members, codes, router, starts, *remoteness, points, make_space
     )
-    return index, points, numbers
 
 
-def _stored(vertices: Vertices, sample: Sample) -> Array:
-    points, metric, nearest = vertices.points, metric_of(vertices.space), sample.distances[:, 0]
+def _stored(points: Array, metric: str | None, sample: Sample) -> Array:
+    nearest = sample.distances[:, 0]
     if metric == "cosine":
         norms = np.linalg.norm(points[sample.vertices].astype(np.float64), axis=1)
         return narrowed(points, np.sqrt(2 * nearest) * norms)

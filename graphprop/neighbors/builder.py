@@ -48,9 +48,8 @@ class Builder:
         )
         if graph.layers is None:
             raise InputError(f"the {self.backend} backend built no links to walk")
-        if not np.array_equal(graph.ids.of(slice(None)), np.arange(len(points))):
-            return _by_id(graph.layers, graph.ids.of(slice(None)).astype(np.int32))
-        return graph.layers
+        ids = graph.ids.of(slice(None)).astype(np.int32)
+        return graph.layers if (ids == np.arange(len(ids))).all() else _by_id(graph.layers, ids)
 
 
 def _by_id(layers: Layers, ids: Array) -> Layers:

@@ -1,5 +1,6 @@
 """Chooses 8-bit codes for a walk, from a sample of points and their true neighbours."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ from .._core.points.space import DenseSpace
 from .._core.scan.projection import multiply
 from .._core.typing import Array, Floats, Slots
 from .._core.walk.codes import Coder, axes_in, pack_basis
-from ..exact import frame
+from ..exact import Scanner, frame
 
-# Axes are fitted to this many points, and judged on this many queries with so many neighbours.
-FITTED_POINTS, JUDGED_QUERIES, JUDGED_NEIGHBORS = 6000, 400, 24
+# Axes are fitted to this many points, and judged on so many neighbours of each query.
+FITTED_POINTS, JUDGED_NEIGHBORS = 6000, 24
 # Whole cache lines, doubling.
 PROJECTED_WIDTHS = (64, 128, 256, 512)
 WIDEST_PLAIN_CODE = 1024
@@ -28,6 +29,11 @@ class Sample(NamedTuple):
     vertices: Slots
     neighbors: Slots
     distances: Floats
+
+    @classmethod
+    def of(cls, scanner: Scanner, vertices: Slots) -> "Sample":
+        count = min(JUDGED_NEIGHBORS, scanner.size - 1)
+        return cls(vertices, *scanner.nearest(scanner.space.as_queries(vertices), count))
 
 
 class Codes(NamedTuple):
@@ -51,7 +57,7 @@ def error_share(noise: float, beam: float) -> float:
     """Return the share of a squared distance by which a walk allows its codes to err.
 
     A wider beam asks for fewer mistakes, and a normal error's quantiles grow slowly: this is 2.3
-    spreads at a beam of 32, and 4.2 at 4,096. The benchmark `stopping_rule` varies it.
+    spreads at a beam of 32, and 4.2 at 4,096. The benchmark `StoppingRule` varies it.
     """
     return float(noise * 1.5 * beam**0.125)
 
@@ -68,35 +74,21 @@ def encode(
 
     Codes that serve once should be `quick`: fitted to fewer points, at fewer widths.
     """
-    queries = sample.vertices[:JUDGED_QUERIES]
-    neighbors = sample.neighbors[:JUDGED_QUERIES, :JUDGED_NEIGHBORS]
-    coder, noise, n_confused = _choose(space, queries, neighbors, rng, n_threads, quick)
-    useful = space.metric != "manhattan" and n_confused <= MOST_CONFUSED < neighbors.shape[1]
-    return Codes(coder, coder.encode_all(space, False, n_threads)[0], noise, useful)
-
-
-def _choose(
-    space: DenseSpace,
-    queries: Slots,
-    neighbors: Slots,
-    rng: np.random.Generator,
-    n_threads: int,
-    quick: bool,
-) -> _Judged:
+    queries, neighbors, _ = sample
     normalize, dim = space.metric == "cosine", space.dim
     count = min(space.size, FITTED_POINTS // 4 if quick else FITTED_POINTS)
     picked = np.sort(rng.choice(space.size, count, replace=False))
-    sample, origins, nearest = (
+    fitted, origins, nearest = (
         np.asarray(space.as_queries(slots).vectors) for slots in (picked, queries, neighbors[:, 0])
     )
-    centre, scale = frame.centre_and_scale(sample[frame.spread(1024, len(sample))])
-    widths = [width for width in PROJECTED_WIDTHS if 1.5 * width < dim and width < len(sample)]
+    centre, scale = frame.centre_and_scale(fitted[frame.spread(1024, count)])
+    widths = [width for width in PROJECTED_WIDTHS if 1.5 * width < dim and width < count]
     widths = widths[1:2] or widths if quick else widths
-    judge = _Judge(space, queries, neighbors, n_threads)
+    judge = partial(_judge, space, sample, n_threads)
     tried = []
     if widths:
         framed, origins, nearest = (
-            frame.in_frame(part.copy(), centre, scale) for part in (sample, origins, nearest)
+            frame.in_frame(part.copy(), centre, scale) for part in (fitted, origins, nearest)
         )
     for width in widths:
         axes = frame.principal_axes(framed, width + 12, n_threads, iterations=2 if quick else 4)
@@ -106,14 +98,16 @@ def _choose(
         panels = pack_basis(basis)
         coder = Coder(centre, gain * scale, panels, normalize, residual_mean * gain, correlation)
         tried.append(judge(coder))
-        if tried[-1].n_confused <= TOLERATED_CONFUSED * (2 if quick else 1):
-            return tried[-1]
-    if dim <= WIDEST_PLAIN_CODE or not tried:
-        low, high = np.quantile(sample, [0.0005, 0.9995], axis=0, method="nearest")
+        if is_enough := tried[-1].n_confused <= TOLERATED_CONFUSED * (2 if quick else 1):
+            break
+    if not tried or (dim <= WIDEST_PLAIN_CODE and not is_enough):
+        low, high = np.quantile(fitted, [0.0005, 0.9995], axis=0, method="nearest")
         middle = (low + high) / 2
-        gain = _gain(np.abs(sample - middle).max(axis=1) * scale) * scale
+        gain = _gain(np.abs(fitted - middle).max(axis=1) * scale) * scale
         tried.append(judge(Coder(middle, gain, None, normalize)))
-    return min(tried, key=lambda one: one.n_confused)
+    coder, noise, n_confused = min(tried, key=lambda one: one.n_confused)
+    useful = space.metric != "manhattan" and n_confused <= MOST_CONFUSED < neighbors.shape[1]
+    return Codes(coder, coder.encode_all(space, False, n_threads)[0], noise, useful)
 
 
 def _gain(peaks: Array) -> float:
@@ -134,32 +128,18 @@ def _residuals(first: Array, second: Array, basis: Floats, n_threads: int) -> tu
     return float(np.median(lengths[0])) * (1 + correlation) / 2, correlation
 
 
-class _Judge:
-    """Compares the codes' distances from queries to their neighbours with the true ones."""
-
-    def __init__(self, space: DenseSpace, queries: Slots, neighbors: Slots, n_threads: int) -> None:
-        self.queries, self.points = (
-            DenseSpace(
-                space.points, space.metric, slots if space.rows is None else space.rows[slots]
-            )
-            for slots in (queries, neighbors.ravel())
-        )
-        self.n_threads = n_threads
-        gaps = (
-            np.asarray(space.as_queries(near).vectors) - space.as_queries(queries[[i]]).vectors
-            for i, near in enumerate(neighbors)
-        )
-        self.squared = np.array([np.einsum("ij,ij->i", gap, gap) for gap in gaps])
-
-    def __call__(self, coder: Coder) -> _Judged:
-        queries, extras = coder.encode_all(self.queries, True, self.n_threads)
-        points, _ = coder.encode_all(self.points, False, self.n_threads)
-        gaps = points.reshape(len(queries), -1, coder.width) - queries[:, None].astype(np.float32)
-        coded, true = np.einsum("ijk,ijk->ij", gaps, gaps), self.squared * coder.gain**2
-        offsets, noise = np.nan_to_num(extras[:, 0], posinf=0), 0.0
-        if coder.basis is not None:  # 95% of a normal error lies within two spreads
-            errors = np.diff((coded - true)[:, :8]) / (coded[:, 0] + offsets + coder.width)[:, None]
-            noise = float(np.quantile(np.abs(errors), 0.95)) / 2
-        share = error_share(noise, JUDGED_BEAM)
-        slack = [[coder.tolerance(*one, share)] for one in zip(coded[:, 0], offsets, strict=True)]
-        return _Judged(coder, noise, float((true[:, 1:] <= true[:, :1] + slack).sum(axis=1).mean()))
+def _judge(space: DenseSpace, sample: Sample, n_threads: int, coder: Coder) -> _Judged:
+    """Compare the codes' distances from the sample to its neighbours with the true ones."""
+    origins, ends = (DenseSpace(space.vectors(slots.ravel()), space.metric) for slots in sample[:2])
+    queries, extras = coder.encode_all(origins, True, n_threads)
+    points, _ = coder.encode_all(ends, False, n_threads)
+    squared = 2 * sample.distances if coder.normalize else sample.distances**2
+    gaps = points.reshape(len(queries), -1, coder.width) - queries[:, None].astype(np.float32)
+    coded, true = np.einsum("ijk,ijk->ij", gaps, gaps), squared * coder.gain**2
+    offsets, noise = np.nan_to_num(extras[:, 0], posinf=0), 0.0
+    if coder.basis is not None:  # 95% of a normal error lies within two spreads
+        errors = np.diff((coded - true)[:, :8]) / (coded[:, 0] + offsets + coder.width)[:, None]
+        noise = float(np.quantile(np.abs(errors), 0.95)) / 2
+    share = error_share(noise, JUDGED_BEAM)
+    slack = [[coder.tolerance(*one, share)] for one in zip(coded[:, 0], offsets, strict=True)]
+    return _Judged(coder, noise, float((true[:, 1:] <= true[:, :1] + slack).sum(axis=1).mean()))

@@ -47,16 +47,16 @@ class NeighborIndex:
     layer: Layer
     members: Members
     codes: Codes | None = None
-    #: Finds starting vertices by their codes, which lie within `node_radii` of its centroids.
+    #: Finds starting vertices by their codes.
     router: Router | None = None
-    node_radii: Array | None = None
     #: Where walks without codes also start, and where thorough ones do.
     starts: Array = field(default_factory=NO_VERTICES.copy)
     cluster_starts: Array = field(default_factory=NO_VERTICES.copy)
     #: Each vertex's distance from its neighbours, in `unit`s. Without them no query is remote.
     spacings: Array | None = None
     unit: float = 1
-    #: What made `space`. Exact search needs it under a metric that is not built in.
+    #: What `space` was made of, and by. Saving needs the one, and exact search the other.
+    points: Array = field(default_factory=NO_VERTICES.copy)
     make_space: SpaceMaker | None = None
 
     def nearest(
@@ -103,8 +103,8 @@ class NeighborIndex:
         return {
             "k": k,
             "beam": beam,
-            # Where the points fill d dimensions, n of them lie within a squared distance that
-            # grows as n^(2/d). This is for d near 5; in more, the beam ends a walk first.
+            # In d dimensions, the nearest n lie within a squared distance that grows as n^(2/d).
+            # This is for d near 5; in more, the beam ends a walk first. See `StoppingRule`.
             "reach": max(0.25 * beam**0.375, band),
             "band": band,
             "near": effort.near,
@@ -116,7 +116,9 @@ class NeighborIndex:
     def exactly(self, queries: Array, found: Slots, n_threads: int) -> tuple[Slots, Floats]:
         """Return each query's nearest rows, as many as a walk `found`, and their distances."""
         k, metric = found.shape[1], metric_of(self.space)
-        bounded = self.node_radii is not None and metric in ("euclidean", "cosine")
+        bounded = (
+            self.router and self.router.radii is not None and metric in ("euclidean", "cosine")
+        )
         if not bounded or len(queries) >= FEWEST_SCANNED:
             return search_all(Scanner(self._row_space, None, n_threads), queries, k)
         prepared = self.space.query_probes(queries)
@@ -131,7 +133,8 @@ class NeighborIndex:
 
     def _within(self, query: Array, distance: float) -> Slots:
         """Return all vertices within a Euclidean distance of a query, and some others."""
-        assert self.codes and self.router and self.node_radii is not None  # noqa: PT018
+        assert self.codes
+        assert self.router
         coder = self.codes.coder
         code, extras = coder.encode_all(DenseSpace(query[None], "euclidean"), False, 1)
         if np.isnan(extras).any():  # too large to encode
@@ -141,7 +144,7 @@ class NeighborIndex:
         length = np.sqrt(np.square(code[0], dtype=float).sum() + extras[0, 1])
         rounding = coder.width**0.5 + (0 if coder.basis is None else 0.02 * length)
         reach = distance * coder.gain * (1 + HARMLESS_ROUNDING) + rounding
-        return self.router.within(self.codes.table, self.node_radii, code[0], reach)
+        return self.router.within(self.codes.table, code[0], reach)
 
     def _measured(
         self, queries: Queries, rows: list[Slots], k: int, n_threads: int
@@ -158,7 +161,6 @@ class NeighborIndex:
         """The points with a slot for each row, so that ties go to the earlier row."""
         vertices = self.members.vertices()
         if dense := self.space.dense:
-            slots = vertices if dense.rows is None else dense.rows[vertices]
-            return DenseSpace(dense.points, dense.metric, slots)
+            return DenseSpace(self.points, dense.metric, vertices)
         assert self.make_space is not None
-        return self.make_space(np.asarray(self.space.vectors(vertices)))
+        return self.make_space(self.points[vertices])

@@ -4,8 +4,9 @@ import numpy as np
 
 from .._core.points.space import Space
 from .._core.scan.ranking import nearest_candidates
-from .._core.typing import Array, Floats, Slots
+from .._core.typing import Array, Floats, Mask, Slots
 from .._core.walk.layer import Layer
+from .._core.walk.paths import reversed_links
 from ..exact.duplicates import row_blocks
 from ..exact.frame import spread
 from ..graph.links import layer_matrix
@@ -50,13 +51,16 @@ def cluster_starts(layer: Layer) -> Array:
 
     Every vertex can be reached from these.
     """
+    cluster, is_unentered = closed_parts(reversed_links(layer))
+    firsts = np.unique(cluster, return_index=True)[1][is_unentered]
+    return np.union1d(spread(int(layer.size**0.5), layer.size), firsts).astype(np.int32)
+
+
+def closed_parts(layer: Layer) -> tuple[Array, Mask]:
+    """Return each vertex's strongly connected part, and which parts no link leads out of."""
     from scipy.sparse.csgraph import connected_components
 
     links = layer_matrix(layer)
-    count, cluster = connected_components(links, connection="strong")
-    sources, targets = np.repeat(cluster, np.diff(links.indptr)), cluster[links.indices]
-    entered = np.zeros(count, bool)
-    entered[targets[sources != targets]] = True
-    firsts = np.unique(cluster, return_index=True)[1]
-    evenly = spread(int(layer.size**0.5), layer.size)
-    return np.union1d(evenly, firsts[~entered]).astype(np.int32)
+    count, part_of = connected_components(links, connection="strong")
+    sources = np.repeat(part_of, np.diff(links.indptr))
+    return part_of, np.bincount(sources[sources != part_of[links.indices]], minlength=count) == 0

@@ -19,7 +19,7 @@ def grow_router(codes: Array, rng: np.random.Generator) -> tuple[Router, Slots]:
     Near points become near in memory too, which spares the walk many cache misses.
     """
     order = np.arange(len(codes))
-    centroids, spans = [np.zeros((1, codes.shape[1]), np.int8)], []
+    centroids, spans, radii = [np.zeros((1, codes.shape[1]), np.int8)], [], [np.inf]
     pending, n_nodes = deque([(0, len(codes))]), 1
     while pending:
         start, stop = pending.popleft()
@@ -27,32 +27,35 @@ def grow_router(codes: Array, rng: np.random.Generator) -> tuple[Router, Slots]:
             spans.append((start, stop - start, 1))
             continue
         members = order[start:stop]
-        means, groups = _split(codes[members], rng)
-        order[start:stop] = members[np.argsort(groups, kind="stable")]
+        means, groups, squared = _split(codes[members], rng)
+        by_group = np.argsort(groups, kind="stable")
+        order[start:stop] = members[by_group]
         sizes = np.bincount(groups, minlength=len(means))
         ends = (start + np.cumsum(sizes[sizes > 0])).tolist()
+        firsts = np.array([start, *ends[:-1]])
         centroids.append(means[sizes > 0])
+        radii += np.sqrt(np.maximum.reduceat(squared[by_group], firsts - start)).tolist()
         spans.append((n_nodes, len(ends), 0))
-        pending.extend(zip([start, *ends], ends, strict=False))
+        pending.extend(zip(firsts.tolist(), ends, strict=True))
         n_nodes += len(ends)
-    table = aligned_zeros((n_nodes, codes.shape[1]), np.int8)
-    return Router(np.concatenate(centroids, out=table), np.array(spans, np.int32)), order
+    table = np.concatenate(centroids, out=aligned_zeros((n_nodes, codes.shape[1]), np.int8))
+    return Router(table, np.array(spans, np.int32), np.array(radii, np.float32)), order
 
 
-def _split(codes: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Return centroids, and the number of each code's centroid."""
+def _split(codes: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+    """Return centroids, the number of each code's, and a bound on its squared distance from it."""
     count = min(BRANCHING, -(-len(codes) // LEAF_SIZE))
     n_sampled = min(len(codes), CODES_A_CENTROID * count)
     sample = codes[rng.choice(len(codes), n_sampled, replace=False)]
     centroids = sample[:count]
     for _ in range(ITERATIONS):
-        groups = assign(sample, centroids)
+        groups, _ = assign(sample, centroids)
         sizes = np.bincount(groups)
         sizes = sizes[sizes > 0]
         grouped = sample[np.argsort(groups, kind="stable")]
         sums = np.add.reduceat(grouped, np.cumsum(sizes) - sizes, dtype=np.int32)
         centroids = np.rint(sums / sizes[:, None]).astype(np.int8)
-    groups = assign(codes, centroids)
+    groups, squared = assign(codes, centroids)
     if np.bincount(groups).max() > 0.98 * len(codes):  # the codes are (nearly) all the same
-        return codes[:count], np.arange(len(codes)) * count // len(codes)
-    return centroids, groups
+        return codes[:count], np.arange(len(codes)) * count // len(codes), squared + np.inf
+    return centroids, groups, squared

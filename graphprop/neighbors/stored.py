@@ -2,7 +2,6 @@
 
 from typing import Any, TypeAlias
 
-from .._core.typing import Array
 from .._core.walk.codes import Coder, Router, aligned_zeros
 from .._core.walk.layer import Layer
 from .coding import Codes
@@ -14,12 +13,12 @@ State: TypeAlias = dict[str, Any]
 
 CODER_FIELDS = ("centre", "gain", "basis", "normalize", "residual_mean", "correlation")
 # Format 1 lacks these, so its models trust every walk.
-REMOTENESS_FIELDS = ("node_radii", "cluster_starts", "spacings", "unit")
+REMOTENESS_FIELDS = ("cluster_starts", "spacings", "unit")
 
 
-def state_of(index: NeighborIndex, points: Array) -> State:
-    state: State = {name: getattr(index, name) for name in ("starts", *REMOTENESS_FIELDS)}
-    state.update(points=points, row_starts=index.members.starts, rows=index.members.rows)
+def state_of(index: NeighborIndex) -> State:
+    state: State = {name: getattr(index, name) for name in ("points", "starts", *REMOTENESS_FIELDS)}
+    state.update(row_starts=index.members.starts, rows=index.members.rows)
     if index.layer.starts is None:
         state["links"] = index.layer.links
     else:
@@ -28,6 +27,7 @@ def state_of(index: NeighborIndex, points: Array) -> State:
         coder, state["codes"], state["noise"], state["coded"] = index.codes
         state.update({name: getattr(coder, name) for name in CODER_FIELDS})
         state.update(centroids=index.router.centroids, spans=index.router.spans)
+        state["node_radii"] = index.router.radii
     return state
 
 
@@ -41,7 +41,7 @@ def index_of(state: State, make_space: SpaceMaker) -> NeighborIndex:
     if "codes" in state:
         coder = Coder(*(state[name] for name in CODER_FIELDS))
         codes = Codes(coder, state["codes"], state["noise"], state["coded"])
-        router = Router(state["centroids"], state["spans"])
+        router = Router(state["centroids"], state["spans"], state.get("node_radii"))
     return NeighborIndex(
         space,
         Layer.from_csr(state["offsets"], links) if "offsets" in state else Layer(space.size, links),
@@ -49,6 +49,7 @@ def index_of(state: State, make_space: SpaceMaker) -> NeighborIndex:
         codes,
         router,
         starts=state.get("starts", even_starts(space.size)),
+        points=state["points"],
         make_space=make_space,
         **{name: state[name] for name in REMOTENESS_FIELDS if name in state},
     )

@@ -7,32 +7,13 @@ import numpy as np
 
 from .._core.points.space import Space
 from .._core.typing import Array, Floats, Slots
-from ..exact.duplicates import merge_duplicates, row_blocks
+from ..exact.duplicates import row_blocks
 
 #: Puts points under a metric.
 SpaceMaker: TypeAlias = Callable[[Array], Space]
 
 # Stored points may move by this share of a short distance between neighbours.
 HARMLESS_ROUNDING = 0.04
-
-
-class Vertices(NamedTuple):
-    """Distinct points. Copies would trap a walk, and crowd out every other link."""
-
-    points: Array
-    space: Space
-    make_space: SpaceMaker
-    #: The vertex of each given point, and of each row.
-    of_points: Slots
-    of_rows: Slots
-
-    @classmethod
-    def merging(cls, points: Array, rows: Slots, make_space: SpaceMaker) -> "Vertices":
-        """`rows` numbers the points from 0. One with -1 is walked through, but never found."""
-        firsts, of_points = merge_duplicates(points)
-        points = points if len(firsts) == len(points) else points[firsts]
-        of_rows = of_points[np.argsort(rows)[np.count_nonzero(rows < 0) :]]
-        return cls(points, make_space(points), make_space, of_points, of_rows)
 
 
 class Members(NamedTuple):

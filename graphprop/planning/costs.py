@@ -1,4 +1,7 @@
-"""Rough costs on one core. They are counted, not timed, so that a seed gives one result."""
+"""Rough costs on one core. They are counted, not timed, so that a seed gives one result.
+
+The benchmark `ScanCost` compares them with the clock.
+"""
 
 from .._core.points.space import Space
 

@@ -1,6 +1,6 @@
 """Whether the classifier and `repair` walk a graph, or search exactly."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -19,8 +19,8 @@ TREE_DIMENSIONS = 16
 # Scores that a walk computes, roughly: for each vertex that it expands in a k-NN graph, and for
 # each point that it returns from an index.
 SCORES_AN_EXPANSION, SCORES_A_RESULT = 12, 30
-# A coded score in repair, whose codes are wider than the classifier's and less often cached.
-REPAIR_SCORE_NANOSECONDS = 25
+# The usual width of the codes that repair fits.
+REPAIR_CODE_BYTES = 128
 
 #: The most rows that are still small data, and the rows that exact search is priced for.
 _preference: ContextVar[tuple[int, int] | None] = ContextVar("preference", default=None)
@@ -44,17 +44,8 @@ def exact_nanoseconds(space: Space, n_rows: int, tried: float | None = None) -> 
 
 
 def walk_nanoseconds(space: Space, code_width: int, n_coded: int, n_exact: int) -> float:
-    """Price the scores of a classifier's walks. A coded one is a cache miss and 12 bytes a ns."""
+    """Price the scores of walks. A coded one is a cache miss and 12 bytes a ns."""
     return n_coded * (12 + code_width / 12) + n_exact * distance_nanoseconds(space)
-
-
-def is_small(space: Space, n_rows: int) -> bool:
-    """Tell whether a classifier has too few rows to repay a graph."""
-    if preference := _preference.get():
-        return n_rows <= preference[0]
-    if n_rows <= (SMALL_DATA if space.threaded else SMALL_DATA_IN_PYTHON):
-        return True
-    return n_rows <= CHEAP_DATA and scan_nanoseconds(space, n_rows) <= WALK_NANOSECONDS
 
 
 def plans_tree(space: Space) -> bool:
@@ -62,19 +53,23 @@ def plans_tree(space: Space) -> bool:
     return may_have_tree(space, TREE_DIMENSIONS)
 
 
-def tree_suffices(nanoseconds: float, k: int) -> bool:
-    """Tell whether a tree that takes so long a query leaves a graph nothing to gain."""
-    return _preference.get() is None and nanoseconds <= TREE_NANOSECONDS * k**0.5
+def builds_graph(space: Space, n_rows: int, k: int, try_tree: Callable[[], float]) -> bool:
+    """Tell whether a classifier's graph may repay its building. `try_tree` prices a query."""
+    if preference := _preference.get():
+        return n_rows > preference[0]
+    if n_rows <= (SMALL_DATA if space.threaded else SMALL_DATA_IN_PYTHON):
+        return False
+    if n_rows <= CHEAP_DATA and scan_nanoseconds(space, n_rows) <= WALK_NANOSECONDS:
+        return False
+    return not plans_tree(space) or try_tree() > TREE_NANOSECONDS * k**0.5
 
 
 def refines_by_walking(space: Space, k: int, beam: int, exact: float, *, coded: bool) -> bool:
     """A pass over a k-NN graph may need repeating, so it must cost under half of exact search."""
-    distance = distance_nanoseconds(space)
-    walk = SCORES_AN_EXPANSION * beam * distance
-    if coded and space.dense:  # about 2 k candidates are then measured
-        score = min(REPAIR_SCORE_NANOSECONDS, distance)
-        walk = SCORES_AN_EXPANSION * beam * score + 2 * k * distance
-    return walk < exact / 2
+    scores = SCORES_AN_EXPANSION * beam
+    # After a walk on codes, about 2 k candidates are measured.
+    n_coded, n_exact = (scores, 2 * k) if coded and space.dense else (0, scores)
+    return walk_nanoseconds(space, REPAIR_CODE_BYTES, n_coded, n_exact) < exact / 2
 
 
 def relinks_by_walking(space: Space, k: int, n_queries: int, n_targets: int) -> bool:

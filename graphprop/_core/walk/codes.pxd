@@ -2,6 +2,7 @@ from libc.math cimport sqrtf
 from libc.stdint cimport int8_t, int32_t
 
 from ..points.space cimport DenseSpace
+from ..threads cimport Task
 
 cdef enum:
     RESIDUAL_BYTES = 4
@@ -42,10 +43,23 @@ cdef class Coder:
 
 
 cdef class Router:
-    cdef readonly object centroids, spans
+    cdef readonly object centroids, spans, radii
     cdef const int8_t[:, ::1] centroid_view
     cdef const int32_t[:, ::1] span_view
     cdef Py_ssize_t n_codes
 
     cdef int32_t leaf(self, const int8_t* code) noexcept nogil
     cdef int check(self, const int8_t[:, ::1] codes) except -1
+
+
+cdef class Encoding(Task):
+    cdef Coder coder
+    cdef Router router
+    cdef DenseSpace points
+    cdef bint are_queries
+    cdef float[:, ::1] scratch
+    cdef int8_t[:, ::1] codes
+    cdef Extra[::1] extras
+    cdef int32_t[::1] leaves
+
+    cdef int fill(self, DenseSpace points, int n_threads) except -1

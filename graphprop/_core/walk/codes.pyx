@@ -11,7 +11,7 @@ from ..kernels.simd cimport (
     GP_F32, GP_F64, GP_INNER_PRODUCT, GP_PANEL, kernels, prefetch_bytes, round_up, unit_gain,
 )
 from ..points.space cimport address
-from ..threads cimport Task, run_all
+from ..threads cimport run_all
 
 # Points and axes are multiplied as 16-bit integers, at this length: twice as fast as in float32.
 cdef float SHORT_UNIT = 32000
@@ -108,15 +108,9 @@ cdef class Coder:
 
     def encode_all(self, DenseSpace points not None, bint are_queries, int n_threads):
         """Return the points' codes, and each one's (offset, clipped)."""
-        cdef Encoding task = Encoding()
-        if points.dim != self.dim:
-            raise InputError(f"points have {points.dim} columns, but the codes are for {self.dim}")
-        task.coder, task.points, task.are_queries = self, points, are_queries
-        task.scratch = np.zeros((max(n_threads, 1), self.scratch_size), np.float32)
-        task.codes = codes = aligned_zeros((points.size, self.width), np.int8)
-        task.extras = extras = np.empty((points.size, 2), np.float32)
-        run_all(task, round_up(points.size, ENCODE_ROWS) // ENCODE_ROWS, n_threads)
-        return codes, extras
+        cdef Encoding task = Encoding(self, None, are_queries, points.size, n_threads)
+        task.fill(points, n_threads)
+        return np.asarray(task.codes), np.asarray(task.extras).view(np.float32).reshape(-1, 2)
 
 
 def aligned_zeros(shape, dtype):
@@ -128,51 +122,66 @@ def aligned_zeros(shape, dtype):
 
 
 cdef class Encoding(Task):
-    cdef Coder coder
-    cdef DenseSpace points
-    cdef bint are_queries
-    cdef float[:, ::1] scratch, extras
-    cdef int8_t[:, ::1] codes
+    """Room for the codes of `count` points and, with a router, for the leaf that each is in."""
+
+    def __init__(self, Coder coder, Router router, bint are_queries, count, n_threads):
+        self.coder, self.router, self.are_queries = coder, router, are_queries
+        self.scratch = np.zeros((max(n_threads, 1), coder.scratch_size), np.float32)
+        self.codes = aligned_zeros((count, coder.width), np.int8)
+        self.extras, self.leaves = np.empty(count, "f4,f4"), np.empty(count, np.int32)
+
+    cdef int fill(self, DenseSpace points, int n_threads) except -1:
+        if points.dim != self.coder.dim:
+            raise InputError(f"points have {points.dim} columns, but the codes {self.coder.dim}")
+        self.points = points
+        run_all(self, round_up(points.size, ENCODE_ROWS) // ENCODE_ROWS, n_threads)
+        self.points = None
+        return 0
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
-        cdef Py_ssize_t first = item * ENCODE_ROWS
+        cdef Py_ssize_t first = item * ENCODE_ROWS, i
         cdef Py_ssize_t count = min(<Py_ssize_t>ENCODE_ROWS, self.points.size - first)
         self.coder.encode(self.points, first, count, self.are_queries, &self.scratch[thread, 0],
-                          &self.codes[first, 0], <Extra*>&self.extras[first, 0])
+                          &self.codes[first, 0], &self.extras[first])
+        for i in range(first, first if self.router is None else first + count):
+            self.leaves[i] = self.router.leaf(&self.codes[i, 0])
         return 0
 
 
-cdef inline int32_t nearest_code(const int8_t* code, const int8_t* table, Py_ssize_t count,
-                                 Py_ssize_t width) noexcept nogil:
+cdef inline uint64_t nearest_code(const int8_t* code, const int8_t* table, Py_ssize_t count,
+                                  Py_ssize_t width) noexcept nogil:
+    """Return its squared distance in the upper half, and its number in the lower."""
     cdef uint32_t scores[MAX_CHILDREN]
     cdef uint64_t best = <uint64_t>-1
     cdef Py_ssize_t i
     kernels().code_distances(code, table, width, COUNTING, count, scores)
     for i in range(count):
         best = min(best, <uint64_t>scores[i] << 32 | i)
-    return <int32_t>best
+    return best
 
 
 def assign(const int8_t[:, ::1] codes, const int8_t[:, ::1] centroids):
-    """Return the number of each code's nearest centroid."""
-    cdef int32_t[::1] nearest = np.empty(codes.shape[0], np.int32)
+    """Return the number of each code's nearest centroid, and its squared distance from that."""
+    cdef int64_t[::1] nearest = np.empty(codes.shape[0], np.int64)
     cdef Py_ssize_t i, width = codes.shape[1]
     if centroids.shape[1] != width or width % 32 or not 0 < centroids.shape[0] <= MAX_CHILDREN:
         raise ValueError("the centroids do not fit the codes")
     with nogil:
         for i in range(codes.shape[0]):
             nearest[i] = nearest_code(&codes[i, 0], &centroids[0, 0], centroids.shape[0], width)
-    return np.asarray(nearest)
+    return np.asarray(nearest).astype(np.int32), np.asarray(nearest) >> 32
 
 
 cdef class Router:
     """A k-means tree over codes. Node 0 is the root.
 
-    A node's span is (first, count, is_leaf): of its child nodes, or of a leaf's vertices.
+    A node's span is (first, count, is_leaf): of its child nodes, or of a leaf's vertices. Its
+    radius is the distance from its centroid to the farthest code below it. `radii` may be None.
     """
 
-    def __init__(self, centroids, spans):
+    def __init__(self, centroids, spans, radii):
         self.centroid_view, self.span_view = self.centroids, self.spans = centroids, spans
+        self.radii = radii
         if spans.shape != (len(centroids), 3) or not len(spans):
             raise InputError("the model is corrupt: its routing tree has the wrong shape")
         first, count, is_leaf = spans.T.astype(np.int64)
@@ -183,36 +192,16 @@ cdef class Router:
         self.n_codes = (first + count)[is_leaf != 0].max()
 
     cdef int32_t leaf(self, const int8_t* code) noexcept nogil:
-        cdef int32_t node = 0, first
+        cdef int32_t node = 0, first, width = self.centroid_view.shape[1]
         while not self.span_view[node, 2]:
             first = self.span_view[node, 0]
-            node = first + nearest_code(code, &self.centroid_view[first, 0],
-                                        self.span_view[node, 1], self.centroid_view.shape[1])
+            node = first + <int32_t>nearest_code(code, &self.centroid_view[first, 0],
+                                                 self.span_view[node, 1], width)
         return node
 
-    def radii(self, const int8_t[:, ::1] codes):
-        """Return the distance from each node's centroid to the farthest code below it."""
-        cdef float[::1] radii = np.zeros(len(self.spans), np.float32)
-        cdef int32_t[::1] parents = np.zeros(len(self.spans), np.int32)
-        cdef uint32_t scores[MAX_CHILDREN]
-        cdef int32_t node, above, first, count, i
-        self.check(codes)
-        for node in range(radii.shape[0]):
-            first, count, above = self.span_view[node, 0], self.span_view[node, 1], node
-            if not self.span_view[node, 2]:
-                parents[first:first + count] = node
-                continue
-            while above:
-                kernels().code_distances(&self.centroid_view[above, 0], &codes[first, 0],
-                                         codes.shape[1], COUNTING, count, scores)
-                for i in range(count):
-                    radii[above] = max(radii[above], sqrtf(scores[i]))
-                above = parents[above]
-        return np.asarray(radii)
-
-    def within(self, const int8_t[:, ::1] codes, const float[::1] radii, const int8_t[::1] code,
-               double reach):
+    def within(self, const int8_t[:, ::1] codes, const int8_t[::1] code, double reach):
         """Return the number of every one of the `codes` that is within `reach` of `code`."""
+        cdef const float[::1] radii = np.asarray(self.radii)
         cdef int64_t[::1] found = np.empty(codes.shape[0], np.int64)
         cdef int32_t[::1] pending = np.empty(len(self.spans), np.int32)
         cdef uint32_t scores[MAX_CHILDREN]

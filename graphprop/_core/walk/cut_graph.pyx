@@ -7,7 +7,7 @@ from graphprop.errors import InputError
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t
 
-from .codes cimport ENCODE_ROWS, MAX_CHILDREN, Coder, Extra, Router
+from .codes cimport MAX_CHILDREN, Coder, Encoding, Router
 from .cut_walk cimport CutWalker, Rule
 from ..heap cimport Neighbor, empty_heap, fill_heap, offer
 from .layer cimport Layer, Row
@@ -15,8 +15,8 @@ from ..kernels.simd cimport (
     GP_COSINE, GP_F32, GP_F64, GP_INNER_PRODUCT, kernels, prefetch, prefetch_bytes, round_up,
 )
 from ..points.space cimport DenseSpace, Queries, Space, address
-from ..threads cimport Task, run_all
-from .walk cimport SCORE_BATCH, WalkerPool, borrow_walkers, score_of, slot_of, to_distance
+from ..threads cimport Task, borrow, run_all
+from .walk cimport SCORE_BATCH, WalkerPool, score_of, slot_of, to_distance
 
 cdef enum:
     QUERIES_AN_ITEM = 16
@@ -50,22 +50,11 @@ cdef inline double ratio(double distance, double spacing) noexcept nogil:
     return distance / spacing if spacing > 0 else INFINITY
 
 
-cdef class EncodedQueries:
-    cdef int8_t[:, ::1] codes
-    cdef Extra[::1] extras
-    cdef int32_t[::1] leaves
-
-    def __init__(self, Py_ssize_t count, Py_ssize_t width):
-        self.codes, self.leaves = np.empty((count, width), np.int8), np.empty(count, np.int32)
-        self.extras = np.empty(count, "f4,f4")
-
-
 cdef class QueryWalker(CutWalker):
     """A walker with its own buffers, so that a call for a few queries allocates none."""
 
-    cdef float[::1] scratch
     cdef Neighbor[::1] heap
-    cdef EncodedQueries few
+    cdef Encoding few
     cdef Queries own_query
 
     cdef int visit_nearer(self, const int32_t* slots, Py_ssize_t count) except -1 nogil:
@@ -141,8 +130,7 @@ cdef class CutGraph:
         walker.own_query = Queries(np.zeros((1, self.space.dim)), [-1])
         walker.heap = np.empty(0, "f8,i8")
         if self.coder is not None:
-            walker.scratch = np.zeros(self.coder.scratch_size, np.float32)
-            walker.few = EncodedQueries(QUERIES_AN_ITEM, self.coder.width)
+            walker.few = Encoding(self.coder, self.router, True, QUERIES_AN_ITEM, 1)
         return walker
 
     def neighbors(self, queries, Rule rule, int n_threads, hidden=None, list trail=None):
@@ -174,15 +162,13 @@ cdef class CutGraph:
             task.hidden, task.n_hidden = np.ascontiguousarray(hidden), hidden.shape[1]
         n_threads = max(min(n_threads, count // QUERIES_AN_ITEM), 1) if self.space.threaded else 1
         task.graph, task.count = self, count
-        task.pool = borrow_walkers(self.idle if trail is None else [], self._new_walker, n_threads)
+        task.pool = WalkerPool(self.idle, self._new_walker, n_threads)
         for walker in task.pool.walkers:
-            walker.rule, task.encoded = rule, walker.few
+            walker.rule, walker.trail, task.encoded = rule, trail, walker.few
             walker.queries = walker.own_query if task.vertices is None else task.vertices
             walker.coded_scores = walker.exact_scores = 0
             if walker.heap.shape[0] < rule.k + SPARE:  # the rest keeps threads off one cache line
                 walker.heap = np.empty(rule.k + SPARE, "f8,i8")
-            if trail is not None:
-                walker.start_trail()
 
         rows, distances = np.empty((count, rule.k), np.int64), np.empty((count, rule.k))
         task.rows, task.distances = <int64_t*>address(rows), <double*>address(distances)
@@ -190,10 +176,8 @@ cdef class CutGraph:
         task.remoteness = <double*>address(remoteness)
         if self.coder is not None:
             if count > QUERIES_AN_ITEM:
-                task.encoded = EncodedQueries(count, self.coder.width)
-            task.encoding = True
-            run_all(task, round_up(count, ENCODE_ROWS) // ENCODE_ROWS, n_threads)
-            task.encoding = False
+                task.encoded = Encoding(self.coder, self.router, True, count, n_threads)
+            task.encoded.fill(task.batch, n_threads)
         if self.router is not None and count > QUERIES_AN_ITEM:
             # Near queries share what they bring into the cache.
             order = np.argsort(self.router.spans[np.asarray(task.encoded.leaves), 0])
@@ -203,8 +187,6 @@ cdef class CutGraph:
         for walker in task.pool.walkers:
             coded_scores += walker.coded_scores
             exact_scores += walker.exact_scores
-            if trail is not None:
-                trail.extend(walker.read_trail())
         task.pool.release()
         for query in range(count):
             most_remote = max(most_remote, task.remoteness[query])
@@ -215,9 +197,8 @@ cdef class Walks(Task):
     cdef CutGraph graph
     cdef DenseSpace batch
     cdef Queries vertices
-    cdef EncodedQueries encoded
+    cdef Encoding encoded
     cdef WalkerPool pool
-    cdef bint encoding
     cdef Py_ssize_t count, n_hidden
     cdef const int64_t[:, ::1] hidden
     cdef const int64_t* order
@@ -226,25 +207,15 @@ cdef class Walks(Task):
     cdef double* remoteness
 
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
-        cdef Py_ssize_t step = ENCODE_ROWS if self.encoding else QUERIES_AN_ITEM
-        cdef Py_ssize_t first = item * step, stop = min(first + step, self.count), i
-        if self.encoding:
-            self.encode(<QueryWalker>self.pool.members[thread], first, stop)
-            return 0
-        for i in range(first, stop):
+        cdef Py_ssize_t first = item * QUERIES_AN_ITEM, i
+        for i in range(first, min(first + QUERIES_AN_ITEM, self.count)):
             if self.order and i + 1 < self.count:
                 prefetch_bytes(&self.encoded.codes[self.order[i + 1], 0], self.graph.coder.width)
                 prefetch(&self.encoded.extras[self.order[i + 1]])
                 prefetch(&self.encoded.leaves[self.order[i + 1]])
-            self.answer(<QueryWalker>self.pool.members[thread], self.order[i] if self.order else i)
+            self.answer(<QueryWalker>borrow(self.pool.walkers, thread),
+                        self.order[i] if self.order else i)
         return 0
-
-    cdef void encode(self, QueryWalker walker, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t query
-        self.graph.coder.encode(self.batch, first, stop - first, True, &walker.scratch[0],
-                                &self.encoded.codes[first, 0], &self.encoded.extras[first])
-        for query in range(first, first if self.graph.router is None else stop):
-            self.encoded.leaves[query] = self.graph.router.leaf(&self.encoded.codes[query, 0])
 
     cdef int answer(self, QueryWalker walker, Py_ssize_t query) except -1 nogil:
         cdef Py_ssize_t k = walker.rule.k

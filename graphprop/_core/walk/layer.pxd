@@ -6,6 +6,14 @@ cdef struct Row:
     Py_ssize_t count
 
 
+cdef inline Py_ssize_t used(Row row) noexcept nogil:
+    """Return how many links come before any negative entry."""
+    cdef Py_ssize_t count = 0
+    while count < row.count and row.links[count] >= 0:
+        count += 1
+    return count
+
+
 cdef class Layer:
     cdef readonly Py_ssize_t size, width
     cdef readonly object links, starts, counts, members

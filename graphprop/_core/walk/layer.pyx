@@ -75,13 +75,6 @@ cdef class Layer:
         return np.asarray(offsets), np.asarray(entries)
 
 
-cdef inline Py_ssize_t used(Row row) noexcept nogil:
-    cdef Py_ssize_t count = 0
-    while count < row.count and row.links[count] >= 0:
-        count += 1
-    return count
-
-
 cdef int check_links(Layer layer) except -1:
     cdef Py_ssize_t i, j
     cdef int32_t highest = -1

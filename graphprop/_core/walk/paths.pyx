@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from .layer cimport Layer, Row
+from .layer cimport Layer, Row, used
 from ..kernels.simd cimport prefetch
 
 
@@ -89,10 +89,8 @@ def degrees(Layer layer not None):
     with nogil:
         for vertex in range(layer.size):
             row = layer.row(vertex)
-            for j in range(row.count):
+            for j in range(used(row)):
                 other = row.links[j]
-                if other < 0:
-                    break
                 if other != vertex and inwards[other, 1] != vertex + 1:
                     inwards[other, 1] = vertex + 1
                     inwards[other, 0] += 1
@@ -126,16 +124,12 @@ def changes(Layer old not None, Layer new not None):
         for vertex in range(size):
             marks[vertex] = 2 * vertex + 1
             row = old.row(vertex)
-            for j in range(row.count):
-                if row.links[j] < 0:
-                    break
+            for j in range(used(row)):
                 if marks[row.links[j]] < 2 * vertex:
                     marks[row.links[j]] = 2 * vertex
                     removed += 1
             row = new.row(vertex)
-            for j in range(row.count):
-                if row.links[j] < 0:
-                    break
+            for j in range(used(row)):
                 added += marks[row.links[j]] < 2 * vertex
                 removed -= marks[row.links[j]] == 2 * vertex
                 marks[row.links[j]] = 2 * vertex + 1

@@ -10,8 +10,8 @@ from .cut_walk cimport CodeWalker
 from .layer cimport Layer, Row
 from ..kernels.simd cimport round_up
 from ..points.space cimport Space
-from ..threads cimport Task, run_all
-from .walk cimport WalkerPool, borrow_walkers, score_of, slot_of
+from ..threads cimport Task, borrow, run_all
+from .walk cimport WalkerPool, score_of, slot_of
 
 cdef enum:
     MAX_CANDIDATES = 256
@@ -32,8 +32,8 @@ cdef class Relinking(Task):
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
         cdef Py_ssize_t first = item * VERTICES_AN_ITEM, vertex
         for vertex in range(first, min(first + VERTICES_AN_ITEM, self.out.shape[0])):
-            self.gather(<CodeWalker>self.pool.members[thread], vertex)
-            self.choose(<CodeWalker>self.pool.members[thread], vertex)
+            self.gather(<CodeWalker>borrow(self.pool.walkers, thread), vertex)
+            self.choose(<CodeWalker>borrow(self.pool.walkers, thread), vertex)
         return 0
 
     cdef int gather(self, CodeWalker walker, int32_t vertex) except -1 nogil:
@@ -89,6 +89,6 @@ def relink(Space space not None, const int8_t[:, ::1] codes, Layer layer not Non
     task.layer, task.beam, n_threads = layer, beam, max(n_threads, 1)
     task.out = out = np.full((space.size, degree), -1, np.int32)
     task.blind = blind = np.zeros(space.size, np.uint8)
-    task.pool = borrow_walkers([], partial(CodeWalker, space, np.asarray(codes)), n_threads)
+    task.pool = WalkerPool([], partial(CodeWalker, space, np.asarray(codes)), n_threads)
     run_all(task, round_up(space.size, VERTICES_AN_ITEM) // VERTICES_AN_ITEM, n_threads)
     return out, blind.view(bool)

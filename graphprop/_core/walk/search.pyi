@@ -27,5 +27,5 @@ class Searcher:
         make_walker: Callable[[], Walker] | None = None,
         top_up: bool = False,
         n_threads: int = 1,
-        trails: list[list[int]] | None = None,
+        trail: list[int] | None = None,
     ) -> tuple[Slots, Floats]: ...

@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 from .layer cimport Layer
 from ..points.space cimport Queries, Space, address
 from ..threads cimport Task, borrow, run_all
-from .walk cimport UNLIMITED, WalkerPool, Walker, borrow_walkers, score_of, slot_of, to_distance
+from .walk cimport UNLIMITED, WalkerPool, Walker, score_of, slot_of, to_distance
 
 
 cdef inline uint64_t mix(uint64_t state) noexcept nogil:
@@ -59,19 +59,16 @@ cdef class Searcher:
             raise InputError("the graph is corrupt: its links do not fit its points")
         self.live_flags, self.top = <const uint8_t*>address(self.live), len(self.layers) - 1
 
-    def __reduce__(self):
-        return Searcher, (self.space, self.layers, self.entry, self.live)
-
     def search(self, Queries queries not None, Py_ssize_t k, Py_ssize_t beam, *,
                bint beam_counts_all=False, Py_ssize_t stop_layer=0, Py_ssize_t walks=1,
                Py_ssize_t starts=1, uint64_t seed=0, make_walker=None, bint top_up=False,
-               int n_threads=1, list trails=None):
+               int n_threads=1, list trail=None):
         """Return slots and distances of shape (queries, walks, k), padded with -1 and inf.
 
         As in hnswlib, the beam holds max(beam, k) live vertices; or, as in faiss, if
         `beam_counts_all`, `beam` vertices of any kind. Random starts derive from `seed` and the
         query alone. `make_walker` makes walkers of another kind. `top_up` never
-        leaves a row short. `trails` receives the leaders of each of the first query's walks.
+        leaves a row short. `trail` receives the vertices that led the beam.
         """
         cdef Search task = Search.__new__(Search)
         cdef Py_ssize_t i
@@ -89,18 +86,11 @@ cdef class Searcher:
         slots = np.empty((queries.size, walks, k), np.int64)
         distances = np.empty((queries.size, walks, k))
         task.slots, task.distances = <int64_t*>address(slots), <double*>address(distances)
-        idle = self.idle if trails is None and make_walker is None else []
-        task.pool = borrow_walkers(idle, make_walker or partial(Walker, self.space), n_threads)
+        idle = self.idle if make_walker is None else []
+        task.pool = WalkerPool(idle, make_walker or partial(Walker, self.space), n_threads)
         for walker in task.pool.walkers:
-            (<Walker>walker).queries = queries
-        if trails is None:
-            run_all(task, queries.size, n_threads)
-        else:
-            walker = task.pool.walkers[0]
-            for walk in range(walks):
-                walker.start_trail()
-                task.walk(walker, 0, walk)
-                trails.append(walker.read_trail())
+            (<Walker>walker).queries, (<Walker>walker).trail = queries, trail
+        run_all(task, queries.size, n_threads)
         task.pool.release()
         return slots, distances
 
@@ -118,7 +108,7 @@ cdef class Search(Task):
     cdef int run(self, Py_ssize_t query, int thread) except -1 nogil:
         cdef Py_ssize_t walk
         for walk in range(self.walks):
-            self.walk(<Walker>self.pool.members[thread], query, walk)
+            self.walk(<Walker>borrow(self.pool.walkers, thread), query, walk)
         return 0
 
     cdef int walk(self, Walker walker, Py_ssize_t query, Py_ssize_t walk) except -1 nogil:

@@ -1,4 +1,3 @@
-from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from .layer cimport Layer
@@ -51,8 +50,7 @@ cdef class Walker:
     cdef uint8_t stamp
     cdef uint32_t limit
     cdef Py_ssize_t size, cursor, keep, reach, n_live
-    cdef int32_t* trail
-    cdef Py_ssize_t trail_length
+    cdef list trail  # if not None, it receives each vertex that leads the beam when expanded
     cdef int64_t coded_scores, exact_scores
     cdef list buffers
 
@@ -67,10 +65,7 @@ cdef class Walker:
 
 
 cdef class WalkerPool:
-    cdef list walkers, idle
-    cdef PyObject** members
+    cdef tuple walkers
+    cdef list idle
 
     cdef int release(self) except -1
-
-
-cdef WalkerPool borrow_walkers(list idle, object make, int n_threads)

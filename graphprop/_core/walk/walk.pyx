@@ -1,7 +1,6 @@
 """The one beam walk. Searches, builders, replay and the classifier all steer this walker."""
 
 from libc.math cimport sqrtf
-from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from .layer cimport Row
@@ -29,14 +28,6 @@ cdef class Walker:
                 self.gain = magnitude ** {"cosine": 0, "inner_product": -2}.get(dense.metric, -1)
             elif dense.type_code != GP_F64:
                 self.fast = kernels().fast[dense.metric_code][dense.type_code]
-
-    def start_trail(self):
-        """Record, from now on, each vertex that leads the beam when it is expanded."""
-        self.trail = <int32_t*>allocate(self.buffers, 4 * self.space.size)
-        self.trail_length = 0
-
-    def read_trail(self):
-        return [self.trail[i] for i in range(self.trail_length)]
 
     cdef void aim(self, Py_ssize_t query) noexcept nogil:
         """Head for one of `self.queries`."""
@@ -126,9 +117,9 @@ cdef class Walker:
                 return 0
             vertex = slot_of(self.beam[self.cursor])
             self.beam[self.cursor] |= 1
-            if self.trail and self.cursor == 0 and self.trail_length < self.space.size:
-                self.trail[self.trail_length] = vertex
-                self.trail_length += 1
+            if self.trail is not None and self.cursor == 0:
+                with gil:
+                    self.trail.append(vertex)
             following = self.cursor + 1
             while following < self.size and self.beam[following] & 1:
                 following += 1
@@ -193,25 +184,12 @@ cdef inline void score_dense(DenseSpace space, Walker walker, const int32_t* slo
 cdef class WalkerPool:
     """A walker for each thread of one call. Idle ones are kept, as making one touches memory."""
 
+    def __cinit__(self, list idle, make, int n_threads):
+        self.walkers = tuple([idle.pop() if idle else make() for _ in range(n_threads)])
+        self.idle = idle
+
     cdef int release(self) except -1:
         for walker in self.walkers:
-            (<Walker>walker).queries = None
+            (<Walker>walker).queries = (<Walker>walker).trail = None
         self.idle.extend(self.walkers)
         return 0
-
-    def __dealloc__(self):
-        free(self.members)
-
-
-cdef WalkerPool borrow_walkers(list idle, object make, int n_threads):
-    cdef WalkerPool pool = WalkerPool.__new__(WalkerPool)
-    cdef int thread
-    pool.walkers, pool.idle = [], idle
-    pool.members = <PyObject**>malloc(n_threads * sizeof(PyObject*))
-    if not pool.members:
-        raise MemoryError
-    for thread in range(n_threads):
-        walker = idle.pop() if idle else make()
-        pool.walkers.append(walker)
-        pool.members[thread] = <PyObject*>walker
-    return pool
