@@ -10,7 +10,6 @@ import numpy as np
 
 from ._core.oracle import Meter
 from ._core.typing import Settings
-from .report.page import fragment
 from .report.parts import Part
 
 
@@ -42,11 +41,17 @@ class Result:
         """Return the heading of a report on this result, if it can lead one."""
         return None
 
+    def summary(self) -> str:
+        """Return the sentences that a report shows under its heading."""
+        return str(self).partition("\n")[0]
+
     def describe(self) -> Iterator[Part]:
         """Yield the findings, charts and tables that a report shows of this result."""
         yield from ()
 
     def _repr_html_(self) -> str:
+        from .report.page import fragment  # only a notebook should pay for loading it
+
         return fragment(self)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:

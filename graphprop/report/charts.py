@@ -1,15 +1,17 @@
-"""Two small charts as inline SVG, so that a page needs no script and no plotting library."""
+"""Small charts as inline SVG, so that a page needs no script and no plotting library."""
 
+from collections.abc import Sequence
 from html import escape
 
 import numpy as np
 
-from .parts import Bars, Curve
+from .parts import Bars, Curve, Tradeoff, duration
 
 WIDTH, HEIGHT = 420, 230
 LEFT, RIGHT, TOP, BOTTOM = 54, 404, 12, 188
 MOST_BARS = 50
-INK = "#2f6fbd"
+LABEL_WIDTH = 56  # labels along an axis are at least this far apart
+INK, MARK = "#2f6fbd", "#d1432f"
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
@@ -29,30 +31,45 @@ def _chart(title: str, x_label: str, marks: list[str], y_ticks: dict[float, str]
     )
 
 
-def curve_chart(curve: Curve) -> str:
-    """Recall, with its interval, against the setting on a logarithmic axis."""
-    values, recalls, lows, _ = np.array(curve.points, float).T
-    positions = np.log(np.maximum(values, values[values > 0].min(initial=1) / 2))
-    xs = LEFT + 14 + (RIGHT - LEFT - 28) * (positions - positions[0]) / (np.ptp(positions) or 1)
-    floor = min(np.floor(lows.min() * 25) / 25, 0.96)
-
-    def height(recall: float) -> float:
-        return float(BOTTOM - (BOTTOM - TOP) * (recall - floor) / (1 - floor))
-
-    line = " ".join(f"{x:.1f},{height(recall):.1f}" for x, recall in zip(xs, recalls, strict=True))
-    marks, labelled = [f'<polyline points="{line}" fill="none" stroke="{INK}"/>'], -np.inf
-    for x, (value, recall, low, high) in zip(xs, curve.points, strict=True):
-        colour = "#d1432f" if value == curve.marked else INK
+def _recall_chart(chart: Tradeoff, x_label: str, ticks: Sequence[str]) -> str:
+    """Recall, with its interval, on a logarithmic axis. The line joins the best so far."""
+    values, recalls, lows, highs = np.array([point[1:5] for point in chart.points], float).T
+    positions = np.log(np.maximum(values, values[values > 0].min(initial=np.inf).clip(max=1) / 2))
+    shares = (positions - positions.min()) / (np.ptp(positions) or 1)
+    xs, floor = LEFT + 14 + (RIGHT - LEFT - 38) * shares, min(np.floor(lows.min() * 25) / 25, 0.96)
+    ys, bottoms, tops = BOTTOM - (BOTTOM - TOP) * ([recalls, lows, highs] - floor) / (1 - floor)
+    line: list[str] = []
+    marks, labelled, best = [], -np.inf, -np.inf
+    for i in np.argsort(values, kind="stable"):
+        name, *_, chosen = chart.points[i]
+        x, colour = xs[i], MARK if chosen else INK
         marks.append(
-            f'<path d="M{x:.1f} {height(low):.1f}V{height(high):.1f}" stroke="{colour}"/>'
-            f'<circle cx="{x:.1f}" cy="{height(recall):.1f}" r="4" fill="{colour}">'
-            f"<title>{escape(curve.x_label)}={value:g}: {recall:.3f}</title></circle>"
+            f'<path d="M{x:.1f} {bottoms[i]:.1f}V{tops[i]:.1f}" stroke="{colour}"/>'
+            f'<circle cx="{x:.1f}" cy="{ys[i]:.1f}" r="4" fill="{colour}">'
+            f"<title>{escape(name)}: {recalls[i]:.3f}</title></circle>"
         )
-        if x - labelled > 32:
-            marks.append(_text(x, BOTTOM + 16, f"{value:g}"))
-            labelled = x
-    ticks = {height(recall): f"{recall:.2f}" for recall in np.linspace(floor, 1, 5)}
-    return _chart(curve.title, f"{curve.x_label} (red: in force)", marks, ticks)
+        if recalls[i] >= best:
+            line, best = [*line, f"{x:.1f},{ys[i]:.1f}"], recalls[i]
+        if x - labelled > LABEL_WIDTH:
+            marks.append(_text(labelled := x, BOTTOM + 16, ticks[i]))
+    marks.insert(0, f'<polyline points="{" ".join(line)}" fill="none" stroke="{INK}"/>')
+    heights = zip(np.linspace(BOTTOM, TOP, 5), np.linspace(floor, 1, 5), strict=True)
+    return _chart(chart.title, x_label, marks, {y: f"{recall:.2f}" for y, recall in heights})
+
+
+def curve_chart(curve: Curve) -> str:
+    ticks = [f"{point[0]:g}" for point in curve.points]
+    points = [
+        (f"{curve.x_label}={tick}", *point, point[0] == curve.marked)
+        for tick, point in zip(ticks, curve.points, strict=True)
+    ]
+    return _recall_chart(Tradeoff(curve.title, points), f"{curve.x_label} (red: in force)", ticks)
+
+
+def tradeoff_chart(chart: Tradeoff) -> str:
+    chosen = "".join(f" (red: {point[0]})" for point in chart.points if point[-1])
+    ticks = [duration(point[1]) for point in chart.points]
+    return _recall_chart(chart, f"median time of one query{chosen}", ticks)
 
 
 def bar_chart(chart: Bars) -> str:

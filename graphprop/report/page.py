@@ -1,69 +1,97 @@
 """Lays results out as HTML. Everything that comes from the user is escaped."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from html import escape
+from importlib.metadata import version
+from importlib.resources import files
 from typing import Any
 
 from .._utils.files import atomic_path
-from .charts import bar_chart, curve_chart
-from .parts import Bars, Card, Curve, Describable, Part, Table
+from .charts import bar_chart, curve_chart, tradeoff_chart
+from .parts import Bars, Card, Curve, Describable, Figure, Part, Table, Tradeoff
 
-STYLE = """
-.graphprop{font:15px/1.5 system-ui,sans-serif;max-width:56rem;overflow-wrap:anywhere}
-.graphprop h1{font-size:1.5rem;line-height:1.3;margin:0 0 .5rem}
-.graphprop h2{font-size:1.1rem;margin:1.6rem 0 .4rem}
-.graphprop .charts{display:grid;
-grid-template-columns:repeat(auto-fill,minmax(min(20rem,100%),1fr));
-gap:1rem 2rem;margin-top:1.2rem}
-.graphprop figure{margin:0}.graphprop figcaption{font-weight:600}
-.graphprop table{border-collapse:collapse;width:100%}
-.graphprop td,.graphprop th{text-align:left;padding:.25rem .8rem .25rem 0;vertical-align:top;
-border-bottom:1px solid #8884}
-.graphprop article{border-left:4px solid #d1432f;padding:.1rem .9rem;margin:.8rem 0;
-background:#8881}
-.graphprop article.benign{border-color:#2f6fbd}
-.graphprop p{margin:.4rem 0}.graphprop small{opacity:.75}
-"""
+ROWS_SHOWN = 12  # the rest of a table is folded away
+
+
+def _paragraphs(*texts: str) -> str:
+    """Text in backticks is code."""
+    pieces = ([escape(piece) for piece in text.split("`")] for text in texts if text)
+    marked = (
+        "".join(f"<code>{piece}</code>" if i % 2 else piece for i, piece in enumerate(one))
+        if len(one) % 2
+        else "`".join(one)
+        for one in pieces
+    )
+    return "".join(f"<p>{text}</p>" for text in marked)
 
 
 def _table(table: Table) -> str:
-    def line(tag: str, cells: Sequence[Any]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+    def lines(tag: str, rows: Sequence[Sequence[Any]]) -> str:
+        cells = ("".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in row) for row in rows)
+        return "".join(f"<tr>{row}</tr>" for row in cells)
 
-    rows = "".join(line("td", row) for row in table.rows)
-    return f"<h2>{escape(table.title)}</h2><table>{line('th', table.header)}{rows}</table>"
+    shown, rest = (
+        f'<div class="wide"><table>{lines("th", [table.header])}{lines("td", rows)}</table></div>'
+        for rows in (table.rows[:ROWS_SHOWN], table.rows[ROWS_SHOWN:])
+    )
+    if (more := len(table.rows) - ROWS_SHOWN) > 0:
+        shown += f"<details><summary>{more:,} more</summary>{rest}</details>"
+    return f"<h2>{escape(table.title)}</h2>{shown}"
+
+
+def _facts(facts: Mapping[str, Any]) -> str:
+    def shown(value: Any) -> str:
+        return escape(f"{value:.4g}" if isinstance(value, float) else str(value))
+
+    items = (
+        f"<dt>{escape(name.replace('_', ' '))}</dt><dd>{shown(value)}</dd>"
+        for name, value in facts.items()
+        if value is not None
+    )
+    return f"<dl>{''.join(items)}</dl>"
 
 
 def _card(card: Card) -> str:
-    evidence = "; ".join(
-        f"{name.replace('_', ' ')}: {f'{value:.4g}' if isinstance(value, float) else value}"
-        for name, value in card.evidence.items()
-        if value is not None
-    )
     return (
         f'<article class="{"" if card.serious else "benign"}">'
-        f"<p><b>{escape(card.title)}</b>: {escape(card.summary)}</p>"
-        f"<p>{escape(card.advice)}</p><p><small>{escape(evidence)}</small></p></article>"
+        f"{_paragraphs(card.summary, card.advice)}<details><summary>Evidence for "
+        f"{escape(card.title)}</summary>{_facts(card.evidence)}</details></article>"
     )
 
 
-def fragment(*results: Describable, verdict: str | None = None) -> str:
-    """The verdict, each result's sentence, findings, charts and tables, in that order."""
+def _figure(figure: Figure) -> str:
+    return (
+        f'<section class="figure"><p><b>{escape(figure.value)}</b>{escape(figure.name)}</p>'
+        f"<div>{_paragraphs(*figure.explanation)}</div></section>"
+    )
+
+
+def fragment(
+    *results: Describable, verdict: str | None = None, about: Mapping[str, str] | None = None
+) -> str:
+    """The verdict and findings come first, then the recall, what was measured, and the detail."""
     titled: dict[str, Part] = {}
     for result in results:
         for part in result.describe():  # where several results offer a part, the first is shown
             titled.setdefault(part.title, part)
     parts = titled.values()
     html = [f"<h1>{escape(verdict)}</h1>"] if verdict else []
-    sentences = (str(result).partition("\n")[0].removeprefix(verdict or "") for result in results)
-    html += [f"<p>{escape(sentence)}</p>" for sentence in sentences]
+    html += [_paragraphs(one.summary().removeprefix(verdict or "").strip()) for one in results]
     html += [_card(part) for part in parts if isinstance(part, Card)]
-    charts = [curve_chart(part) for part in parts if isinstance(part, Curve)]
+    facts: dict[str, str] = {}
+    for figure in (part for part in parts if isinstance(part, Figure)):
+        html.append(_figure(figure))
+        facts |= figure.facts
+    html.append(_facts({**facts, **(about or {})}))
+    charts = [tradeoff_chart(part) for part in parts if isinstance(part, Tradeoff)]
+    charts += [curve_chart(part) for part in parts if isinstance(part, Curve)]
     charts += [bar_chart(part) for part in parts if isinstance(part, Bars)]
     html += [f'<div class="charts">{"".join(charts)}</div>'] if charts else []
     html += [_table(part) for part in parts if isinstance(part, Table)]
-    return f'<style>{STYLE}</style><div class="graphprop">{"".join(html)}</div>'
+    style = files(__package__).joinpath("style.css").read_text("utf-8")
+    return f'<style>{style}</style><div class="graphprop">{"".join(html)}</div>'
 
 
 def write_page(
@@ -82,12 +110,16 @@ def write_page(
     """
     if verdict is None:
         verdict = next(filter(None, (result.headline() for result in results)), None)
+    about = {
+        "Date": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        "Made by": f"graphprop {version('graphprop')}",
+    }
     page = (
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>graphprop report</title>'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
         '<meta name="color-scheme" content="light dark">'
         '<body style="max-width:56rem;margin:2rem auto;padding:0 1rem">'
-        f"{fragment(*results, verdict=verdict)}</body></html>"
+        f"{fragment(*results, verdict=verdict, about=about)}</body></html>"
     )
     with atomic_path(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
