@@ -1,6 +1,7 @@
 """Lays results out as HTML. Everything that comes from the user is escaped."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from html import escape
@@ -16,15 +17,7 @@ ROWS_SHOWN = 12  # the rest of a table is folded away
 
 
 def _paragraphs(*texts: str) -> str:
-    """Text in backticks is code."""
-    pieces = ([escape(piece) for piece in text.split("`")] for text in texts if text)
-    marked = (
-        "".join(f"<code>{piece}</code>" if i % 2 else piece for i, piece in enumerate(one))
-        if len(one) % 2
-        else "`".join(one)
-        for one in pieces
-    )
-    return "".join(f"<p>{text}</p>" for text in marked)
+    return "".join(f"<p>{escape(text)}</p>" for text in texts if text)
 
 
 def _table(table: Table) -> str:
@@ -54,9 +47,10 @@ def _facts(facts: Mapping[str, Any]) -> str:
 
 
 def _card(card: Card) -> str:
+    advice = re.sub("`([^`]+)`", r"<code>\1</code>", _paragraphs(card.advice))
     return (
         f'<article class="{"" if card.serious else "benign"}">'
-        f"{_paragraphs(card.summary, card.advice)}<details><summary>Evidence for "
+        f"{_paragraphs(card.summary)}{advice}<details><summary>Evidence for "
         f"{escape(card.title)}</summary>{_facts(card.evidence)}</details></article>"
     )
 
