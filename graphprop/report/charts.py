@@ -37,7 +37,7 @@ def _recall_chart(chart: Tradeoff, x_label: str, ticks: Sequence[str]) -> str:
     positions = np.log(np.maximum(values, values[values > 0].min(initial=np.inf).clip(max=1) / 2))
     shares = (positions - positions.min()) / (np.ptp(positions) or 1)
     xs, floor = LEFT + 14 + (RIGHT - LEFT - 38) * shares, min(np.floor(lows.min() * 25) / 25, 0.96)
-    ys, bottoms, tops = (np.interp(y, [floor, 1], [BOTTOM, TOP]) for y in (recalls, lows, highs))
+    ys, bottoms, tops = np.interp(np.array([recalls, lows, highs]), [floor, 1], [BOTTOM, TOP])
     line: list[str] = []
     marks, labelled, best = [], -np.inf, -np.inf
     for i in np.argsort(values, kind="stable"):
