@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from graphprop.cli import main
+from graphprop.cli.options import parse_value
 from reference import damaged, hnswlib_index, normal, row_recalls
 
 POINTS = normal(0, 3000, 12)
@@ -29,8 +30,17 @@ def run(folder, monkeypatch):
     return lambda line: CliRunner().invoke(main, line.split())
 
 
-def test_text_names_the_settings_measured(run):
-    result = run("check index.bin --metric euclidean --ef 25")
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("8", 8), ("-1", -1), ("1e-1", 0.1), ("False", False), ("off", "off"), ("nan", "nan")],
+)
+def test_settings_are_numbers_switches_or_words(text, value):
+    assert (parse_value(text), type(parse_value(text))) == (value, type(value))
+
+
+@pytest.mark.parametrize("setting", ["--ef 25", "--set ef=25"])
+def test_text_names_the_settings_measured(run, setting):
+    result = run(f"check index.bin --metric euclidean {setting}")
     assert (result.exit_code, result.stderr) == (0, "")
     assert "ef=25" in result.stdout
     assert "Graph recall@10" in result.stdout
@@ -67,6 +77,12 @@ def test_exit_codes(run, gate, code, word):
         ("rows.npy --points q.npy", "150 points"),
         ("rows.npy --points x.npy -k 9", "largest valid k is 5"),
         ("rows.npy --points x.npy --ef 9", "no search setting"),
+        ("index.bin --metric euclidean --set ef", "expected NAME=VALUE"),
+        ("index.bin --metric euclidean --set ef=", "empty"),
+        ("index.bin --metric euclidean --set ef=wide", "ef must be"),
+        ("index.bin --metric euclidean --set nprobe=2", "it has ef"),
+        ("index.bin --metric euclidean --set ef=9 --set ef=8", "given twice"),
+        ("index.bin --metric euclidean --set ef=9 --ef 8", "contradicts"),
         ("index.bin --metric euclidean --queries rows.npy", "5 columns"),
         ("index.bin --metric euclidean --min-recall nan", "must be in"),
         ("index.bin --metric euclidean --min-recall 95", "--min-recall"),

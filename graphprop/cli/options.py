@@ -2,9 +2,10 @@
 
 import functools
 import json
+import math
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,44 @@ def key_option(flag: str, file: str, **settings: Any) -> Callable[[Command], Com
     return click.option(
         flag, metavar="NAME", help=f"The array or columns to read from {file}.", **settings
     )
+
+
+def parse_value(text: str) -> bool | int | float | str:
+    """Read a setting's value as a switch or a number if it looks like one, and else as a word."""
+    if not (text := text.strip()):
+        raise click.BadParameter("a value is empty")
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    return text
+
+
+def settings_option(
+    flag: str,
+    argument: str,
+    help: str,
+    *,
+    metavar: str = "NAME=VALUE",
+    parse: Callable[[str], Any] = parse_value,
+) -> Callable[[Command], Command]:
+    """Add a repeatable NAME=VALUE option, which becomes one dict, empty if it is not given."""
+
+    def collect(context: click.Context, _: click.Parameter, pairs: list[str]) -> dict[str, Any]:
+        settings: dict[str, Any] = {}
+        for pair in pairs:
+            name, equals, value = map(str.strip, pair.partition("="))
+            if not (name and equals):
+                raise click.BadParameter(f"expected {metavar}, got {pair!r}")
+            if name in settings:
+                raise click.BadParameter(f"{name} is given twice")
+            settings[name] = parse(value)
+        return settings
+
+    return click.option(flag, argument, multiple=True, metavar=metavar, callback=collect, help=help)
 
 
 def read_queries(path: Path | None, key: str | None) -> Any:
@@ -79,7 +118,10 @@ def graph_argument(command: Command) -> Command:
         type=click.Choice(list(DISTANCES)),
         help="Needed if the file records none. [default for arrays: euclidean]",
     )
-    @click.option("--ef", type=int, help="The search beam. [default: that of a fresh load]")
+    @settings_option(
+        "--set", "settings", "A search setting; repeat for several. [default: as freshly loaded]"
+    )
+    @click.option("--ef", type=int, help="The search beam; short for --set ef=VALUE.")
     @click.option("--use-rep", help="For .h5ad: where the neighbours were found, if not recorded.")
     @click.option("--n-pcs", type=int, help="For .h5ad: on how many components.")
     @scheduler_option
@@ -89,13 +131,16 @@ def graph_argument(command: Command) -> Command:
         points: Path | None,
         points_key: str | None,
         metric: str | None,
+        settings: dict[str, Any],
         ef: int | None,
         scheduler: str | None,
         **rest: Any,
     ) -> None:
         given = {name: rest.pop(name) for name in ("key", "use_rep", "n_pcs")}
         options = {name: value for name, value in given.items() if value is not None}
-        options["settings"] = None if ef is None else {"ef": ef}
+        if ef is not None and settings.setdefault("ef", ef) != ef:
+            raise InputError(f"--ef {ef} contradicts --set ef={settings['ef']}")
+        options["settings"] = settings or None
         vectors: Any = points
         if scheduler is not None:
             if points is None:
