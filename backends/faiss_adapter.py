@@ -85,6 +85,8 @@ class FaissAdapter(Adapter):
             self.metric = "cosine"
             if shifts and shifts[0] < norms[-1]:  # the stored vectors lie on a sphere off centre
                 self.lossy, self.points_metric = True, "euclidean"
+            elif not shifts and not narrowed and self.lossy:
+                self.unit_metric = inner
         elif norms:
             self.lossy = True
         # A shift changes inner products, and a rotation changes Manhattan distances.

@@ -1,5 +1,6 @@
 """The ways in which stored points flatter an index, each against new queries and brute force."""
 
+import faiss
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -102,6 +103,17 @@ def test_a_point_does_not_vouch_for_the_centroid_that_it_pulled(metric):
     truth = true_recall(graph, points, queries, 1)
     assert_never_flatters(graph, 1, truth)
     assert gp.graph_recall(graph, 1, rng=0).low > truth + 0.02
+
+
+@pytest.mark.parametrize("inner", ["METRIC_INNER_PRODUCT", "METRIC_L2"])
+def test_compressed_unit_vectors_are_ranked_as_faiss_ranks_them(inner):
+    points, queries = 3 * (POINTS + 8), 3 * (QUERIES + 8)  # all directions are alike
+    index = faiss.index_factory(24, "L2norm,HNSW16,SQ6", getattr(faiss, inner))
+    index.train(points)
+    index.add(points)
+    graph = gp.as_graph(index, points, settings={"ef": 80})
+    truth = true_recall(graph, points, queries, 10)
+    assert assert_never_flatters(graph, 10, truth).value == pytest.approx(truth, abs=0.02)
 
 
 def test_a_refiner_gets_no_more_candidates_than_a_new_query_would():

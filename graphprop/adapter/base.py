@@ -98,6 +98,9 @@ class Adapter:
     metric: Metric | None = None
     #: The metric under which `points` rank as the source ranks them, if that is another.
     points_metric: Metric | None = None
+    #: Under cosine, the metric by which a search ranks `points` against a query of length 1, if it
+    #: takes compressed points to have that length still.
+    unit_metric: str | None = None
     #: The k that the source records, self not counted.
     k: int | None = None
     #: Stored neighbour lists. Without them, an index's neighbours are its search results.

@@ -22,7 +22,7 @@ from .origin import Origin
 from .points import hold_points
 from .rows import rows_of_slots
 from .sources import StoredRows
-from .spaces import make_space
+from .spaces import UnitQuerySpace, make_space
 from .streams import with_blocks_read
 
 DEFAULT_INDEX_K = 10  # the k at which recall is usually quoted
@@ -144,6 +144,8 @@ class Graph:
         points = adapter.stored_points() if adapter.points is None else adapter.points
         if points is None or adapter.metric is None or not self.is_index:
             return None
+        if adapter.unit_metric:
+            return UnitQuerySpace(points, adapter.unit_metric, adapter.rows)
         return make_space(
             hold_points(points), adapter.points_metric or adapter.metric, adapter.rows
         )

@@ -14,7 +14,7 @@ from .._utils.validation import is_sparse, one_of
 from ..adapter import IdMap
 from ..errors import InputError
 from .chunked_space import ChunkedSpace
-from .metrics import distance_of
+from .metrics import distance_of, row_norms
 from .points import Points, is_large
 from .stores import Store
 
@@ -56,6 +56,14 @@ class MappedSpace(DenseSpace):
         return (
             None if self.rows is None else ChunkedSpace(Store(self.points), make_local, self.rows)
         )
+
+
+class UnitQuerySpace(DenseSpace):
+    """Scales each new query to length 1, and leaves the points as they are."""
+
+    def query_probes(self, vectors: Array) -> Queries:
+        norms = row_norms(vectors)[:, None]
+        return super().query_probes(vectors / np.where(norms > 0, norms, 1))
 
 
 class CallableSpace(Space):
