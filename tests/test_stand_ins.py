@@ -116,6 +116,12 @@ def test_compressed_unit_vectors_are_ranked_as_faiss_ranks_them(inner):
     assert assert_never_flatters(graph, 10, truth).value == pytest.approx(truth, abs=0.02)
 
 
+def test_a_stand_in_that_is_no_candidate_leaves_no_room_for_another():
+    points, queries = np.split(np.random.default_rng(0).random((5000, 6), np.float32), [3000])
+    graph = index_of("PQ2x4,RFlat", points, "inner_product")
+    assert_never_flatters(graph, 1, true_recall(graph, points, queries, 1))
+
+
 def test_a_refiner_gets_no_more_candidates_than_a_new_query_would():
     graph = index_of("PQ4x4,RFlat", POINTS).with_settings(k_factor=8)
     truth = true_recall(graph, POINTS, QUERIES, 1)

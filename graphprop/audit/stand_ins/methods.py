@@ -178,13 +178,15 @@ class LeaveOut(Method):
         counts, visible = (hidden >= 0).sum(axis=1), np.full((len(hidden), k), -1)
         if not factors:  # the first results are the same however many are asked for
             counts[:] = counts.max()
-        for extra in np.unique(counts).tolist():
-            # Asking for more results must add one candidate for each hidden point, and no more.
+        while (extra := int(counts.max())) >= 0:
+            # A refiner must get one more candidate for each hidden point among them, and no more.
             scaled = {n: (int(graph.settings[n] * k) + extra + 0.5) / (k + extra) for n in factors}
             view, rows = graph.with_settings(**scaled), np.flatnonzero(counts == extra)
             found = view.search(vectors[rows], k + extra, reader.n_threads, batch=reader.size)
-            kept = outsiders(hidden[rows], found, np.zeros(found.shape))[0][:, :k]
-            visible[rows, : kept.shape[1]] = kept
+            kept = outsiders(hidden[rows], found, np.zeros(found.shape))[0]
+            visible[rows, : kept.shape[1]] = kept[:, :k]
+            met = (found >= 0).sum(axis=1) - (kept >= 0).sum(axis=1) if factors else extra
+            counts[rows] = np.where(met < extra, met, -1)
         return reader.rank_found(queries, visible), np.zeros(len(queries))
 
     def slack(self, recall: float, bridged: float, distinct: float, k: int) -> float:
