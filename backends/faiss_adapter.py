@@ -1,7 +1,8 @@
 """faiss: graph, flat and inverted indexes, behind id maps, transforms, refiners or shards."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
@@ -97,7 +98,7 @@ class FaissAdapter(Adapter):
         if isinstance(self.source, Path):  # nobody else holds it, but lists on disk are shared
             return [faiss_parts.contents(core) for core in self._cores if faiss_lists.file_of(core)]
         flags = map(faiss_links.searches_plainly, faiss_parts.cores(self._index))
-        return [*faiss_parts.contents(self._index), *flags]
+        return [*faiss_parts.contents(self._index), *flags, set(faiss_search.tunable(self._index))]
 
     def has_changed(self) -> bool:
         return self._current_state() != self._state
@@ -161,6 +162,22 @@ class FaissAdapter(Adapter):
         return self.ids.slots(
             faiss_search.search(self._index, queries, k, settings, allowed, self._batch, n_threads)
         )
+
+    def code_for(self, settings: Settings) -> str | None:
+        # A loaded file, like most objects, is already of its own class.
+        is_cast = type(self._owner) is type(self._index)
+        fields = faiss_search.fields(
+            self._index, "index" if is_cast else faiss_search.cast("index")
+        )
+        lines = (one.code_for(settings[one.name]) for one in fields if one.name in settings)
+        return "; ".join(lines) or None
+
+    @contextmanager
+    def single_search(
+        self, k: int, *, settings: Settings, allowed: Mask | None
+    ) -> Iterator[Callable[[Array], object]]:
+        with faiss_search.searching(self._index, k, settings, allowed, 1, 1) as search:
+            yield search
 
     def with_links(self, links: Array) -> Any:
         return faiss_links.relinked(self._index, links)

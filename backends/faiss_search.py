@@ -1,8 +1,8 @@
 """Runs a faiss index's own search, so that every flag and wrapper has its effect."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ class Field:
     name: str
     setting: Setting
     owner: Any
+    #: The Python that reaches the owner.
+    path: str
     attribute: str
     #: The greatest value that is safe to search with.
     most: float = NEVER
@@ -41,25 +43,44 @@ class Field:
     def value(self) -> Any:
         return getattr(self.owner, self.attribute)
 
-
-def fields(index: Any) -> Iterator[Field]:
-    """Yield the settings of the innermost indexes first."""
-    for part in reversed(list(faiss_parts.parts(index))):
-        yield from _beam("ef", part)
-        if is_a(part, "IndexIVF"):
-            most = _most_results(faiss_parts.downcast(part.quantizer))
-            yield Field("nprobe", Setting(1, ceiling=part.nlist), part, "nprobe", most)
-        if is_a(part, "IndexIVF", "IndexShardsIVF", "IndexIVFIndependentQuantizer"):
-            yield from _beam(QUANTIZER_EF, faiss_parts.downcast(part.quantizer))
-        if is_a(part, "IndexRefine", "IndexIVFPQR"):
-            yield Field("k_factor", K_FACTOR, part, "k_factor")
+    def code_for(self, value: float) -> str:
+        return f"{self.path}.{self.attribute} = {min(value, self.most)}"
 
 
-def _beam(name: str, index: Any) -> Iterator[Field]:
+def fields(index: Any, path: str = "index") -> Iterator[Field]:
+    """Yield the settings of the innermost indexes first. `path` is the Python for `index`."""
+    if is_a(index, "IndexShards", "IndexReplicas"):
+        for at in range(index.count()):
+            yield from fields(faiss_parts.downcast(index.at(at)), cast(f"{path}.at({at})"))
+    for kind, attribute in faiss_parts.WRAPPERS.items():
+        if is_a(index, kind):
+            inner = faiss_parts.downcast(getattr(index, attribute))
+            yield from fields(inner, cast(f"{path}.{attribute}"))
     for kind, (graph, attribute) in BEAMS.items():
         if is_a(index, kind):
-            setting = Setting(1, at_least_k=kind != "IndexHNSW")
-            yield Field(name, setting, getattr(index, graph), attribute, _most_results(index))
+            beam, most = Setting(1, at_least_k=kind != "IndexHNSW"), _most_results(index)
+            yield Field("ef", beam, getattr(index, graph), f"{path}.{graph}", attribute, most)
+    if is_a(index, "IndexIVF"):
+        most = _most_results(faiss_parts.downcast(index.quantizer))
+        yield Field("nprobe", Setting(1, ceiling=index.nlist), index, path, "nprobe", most)
+    if is_a(index, "IndexIVF", "IndexShardsIVF", "IndexIVFIndependentQuantizer"):
+        for one in fields(faiss_parts.downcast(index.quantizer), cast(f"{path}.quantizer")):
+            name = QUANTIZER_EF if one.name == "ef" else f"quantizer_{one.name}"
+            yield replace(one, name=name, setting=replace(one.setting, times_k=False))
+    if is_a(index, "IndexRefine", "IndexIVFPQR"):
+        yield Field("k_factor", K_FACTOR, index, path, "k_factor")
+    # These two cut a search short, and are off at 0, as they are by default.
+    if is_a(index, "IndexIVF") and index.max_codes:
+        codes = Setting(1, 2**63 - 1, ceiling=index.ntotal)
+        yield Field("max_codes", codes, index, path, "max_codes", codes.highest)
+    if is_a(index, "IndexIVFPQ") and index.polysemous_ht:
+        bits = Setting(1, ceiling=8 * index.pq.code_size + 1)
+        yield Field("polysemous_ht", bits, index, path, "polysemous_ht")
+
+
+def cast(path: str) -> str:
+    """Without this, Python would set a new attribute of the wrapper, to no effect."""
+    return f"faiss.downcast_index({path})"
 
 
 def _most_results(index: Any) -> int:
@@ -97,7 +118,19 @@ def search(
 
     `admitted` is a mask of slots.
     """
-    cores, found = faiss_parts.cores(index), np.full((len(queries), k), -1)
+    found = np.full((len(queries), k), -1)
+    with searching(index, k, settings, admitted, batch, n_threads) as run:
+        ids = run(np.ascontiguousarray(queries, np.float32))[1]
+    found[:, : ids.shape[1]] = ids
+    return found
+
+
+@contextmanager
+def searching(
+    index: Any, k: int, settings: Settings, admitted: Array | None, batch: int, n_threads: int
+) -> Iterator[Callable[[Array], Any]]:
+    """Yield the index's own search, with the settings in force until the block ends."""
+    cores = faiss_parts.cores(index)
     with LOCK:
         threshold = 0 if _uses_matrix_product(cores[0], batch) else NEVER
     with calling(n_threads) as faiss, ExitStack() as changes:
@@ -111,9 +144,8 @@ def search(
             if value != field.value:
                 changes.enter_context(temporarily(field.owner, field.attribute, value))
         alive = [] if admitted is None else _filter_parameters(index, admitted)
-        rows = np.ascontiguousarray(queries, np.float32)
-        found[:, :k] = index.search(rows, k, **({"params": alive[0]} if alive else {}))[1]
-    return found
+        filtering = {"params": alive[0]} if alive else {}
+        yield lambda queries: index.search(queries, k, **filtering)
 
 
 def _uses_matrix_product(core: Any, batch: int) -> bool:

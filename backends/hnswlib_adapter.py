@@ -1,9 +1,10 @@
 """hnswlib: a live index or a saved file."""
 
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import MappingProxyType
@@ -44,6 +45,8 @@ MOST_BYTES_COMPARED = 64 * 2**20
 WATCHED_POINTS = 2048
 # How a file's loss of recall to rounding is gauged, and the loss below any margin in use.
 ROUNDING_QUERIES, ROUNDING_K, NEGLIGIBLE_LOSS = 128, 11, 1e-3
+# A file is timed only if hnswlib can load it whole, which takes as much memory as the file's size.
+MOST_BYTES_TIMED = 2**30
 
 # ef belongs to the index, which several wrappers may share.
 _EF_LOCK = threading.Lock()
@@ -170,9 +173,7 @@ class HnswlibAdapter(Adapter):
     ) -> Slots:
         if (index := self._searched_index) is None:
             return self._search_in_place(queries, k, settings, allowed, n_threads)
-        admits = None
-        if allowed is not None:
-            admits, n_threads = set(self.ids.of(np.flatnonzero(allowed)).tolist()).__contains__, 1
+        admits, n_threads = self._filter(allowed), n_threads if allowed is None else 1
         # The beam must stay as it is when k is lowered for a short row.
         with _EF_LOCK, temporarily(index, "ef", max(int(settings["ef"]), k)):
             return self._found(
@@ -180,6 +181,41 @@ class HnswlibAdapter(Adapter):
                 np.ascontiguousarray(queries, np.float32),
                 k,
             )
+
+    def _filter(self, allowed: Mask | None) -> Callable[[int], bool] | None:
+        if allowed is None:
+            return None
+        return set(self.ids.of(np.flatnonzero(allowed)).tolist()).__contains__
+
+    def code_for(self, settings: Settings) -> str:
+        return f"index.set_ef({settings['ef']})"
+
+    @contextmanager
+    def single_search(
+        self, k: int, *, settings: Settings, allowed: Mask | None
+    ) -> Iterator[Callable[[Array], object] | None]:
+        if (index := self._timed_index) is None:
+            yield None
+            return
+        admits = self._filter(allowed)
+
+        def search(query: Array) -> object:
+            try:
+                return index.knn_query(query, k, 1, admits)
+            except RuntimeError:  # it found fewer than k
+                return None
+
+        with _EF_LOCK, temporarily(index, "ef", int(settings["ef"])):
+            yield search
+
+    @cached_property
+    def _timed_index(self) -> Any:
+        """The time of a replay says nothing of hnswlib's."""
+        if self._searched_index is not None:
+            return self._searched_index
+        fits = self.layout.records.nbytes <= MOST_BYTES_TIMED
+        loads = fits and find_spec("hnswlib") and self.layout.has_lengths == _is_chromas()
+        return self._loaded(self._path) if loads else None
 
     def _search_in_place(
         self, queries: Array, k: int, settings: Settings, allowed: Mask | None, n_threads: int

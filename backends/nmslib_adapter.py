@@ -5,6 +5,8 @@ import shutil
 import tempfile
 import threading
 import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
@@ -153,14 +155,29 @@ class NmslibAdapter(Adapter):
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
         queries = np.ascontiguousarray(queries, np.float32)
-        if "ef" not in settings:
-            results = self.source.knnQueryBatch(queries, k, n_threads)
-        else:
-            with self._lock:
-                self._private.setQueryTimeParams(_beam(int(settings["ef"]), self.ids.size))
-                results = self._private.knnQueryBatch(queries, k, n_threads)
+        with self._index_at(settings) as index:
+            results = index.knnQueryBatch(queries, k, n_threads)
         rows = [ids for ids, _ in results]
         return self.ids.padded_slots(np.concatenate(rows), map(len, rows), k)
+
+    @contextmanager
+    def _index_at(self, settings: Settings) -> Iterator[Any]:
+        if "ef" not in settings:
+            yield self.source
+            return
+        with self._lock:
+            self._private.setQueryTimeParams(_beam(int(settings["ef"]), self.ids.size))
+            yield self._private
+
+    def code_for(self, settings: Settings) -> str:
+        return f'index.setQueryTimeParams({{"efSearch": {settings["ef"]}}})'
+
+    @contextmanager
+    def single_search(
+        self, k: int, *, settings: Settings, allowed: Mask | None
+    ) -> Iterator[Callable[[Array], object]]:
+        with self._index_at(settings) as index:
+            yield lambda query: index.knnQuery(query[0], k)
 
 
 def _nmslib() -> Any:

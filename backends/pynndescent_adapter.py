@@ -3,6 +3,7 @@
 import copy
 import operator
 import threading
+from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -43,7 +44,9 @@ DEFAULT_EPSILON = 0.1
 class PynndescentAdapter(Adapter):
     name = library = "pynndescent"
     filters = False
-    tunable = MappingProxyType({"epsilon": Setting(0, 100, integer=False, ceiling=0.8)})
+    tunable: Mapping[str, Setting] = MappingProxyType(
+        {"epsilon": Setting(0, 100, integer=False, ceiling=0.8)}
+    )
     settings: Settings = MappingProxyType({"epsilon": DEFAULT_EPSILON})
 
     @classmethod
@@ -68,6 +71,8 @@ class PynndescentAdapter(Adapter):
             self.rows = np.argsort(index._vertex_order)
         if not index.metric_kwds:
             self.metric = index.metric if callable(index.metric) else METRICS.get(index.metric)
+        if index._is_proxy_distance or index.quantization:  # it ranks its candidates again
+            self.tunable = {**self.tunable, "candidate_width": Setting(1, at_least_k=True)}
         self._state = self._current_state()
 
     def _current_state(self) -> tuple[object, ...]:
@@ -137,6 +142,17 @@ class PynndescentAdapter(Adapter):
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
     ) -> Slots:
+        options = dict(settings)
+        if "candidate_width" in options:
+            options["candidate_width"] = max(options["candidate_width"], k)
         with self._lock:
-            found = self._private.query(queries.astype(np.float32), k, settings["epsilon"])[0]
+            found = self._private.query(queries.astype(np.float32), k, **options)[0]
             return np.array(found, np.int64)
+
+    def code_for(self, settings: Settings) -> str:
+        keywords = ", ".join(f"{name}={value}" for name, value in settings.items())
+        if self.source is self._index:
+            return f"index.query(queries, k, {keywords})"
+        if set(settings) == {"epsilon"}:  # a transformer passes on no other
+            return f"index.set_params(search_{keywords})"
+        return f"index.index_.query(queries, k, {keywords})"

@@ -1,6 +1,8 @@
 """usearch: a live index or a saved file."""
 
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
@@ -139,6 +141,16 @@ class UsearchAdapter(Adapter):
         keys = np.atleast_2d(matches.keys)
         counts = np.asarray(getattr(matches, "counts", keys.shape[1:]))
         return self.ids.padded_slots(keys[np.arange(keys.shape[1]) < counts[:, None]], counts, k)
+
+    def code_for(self, settings: Settings) -> str:
+        return f"index.expansion_search = {settings['ef']}"
+
+    @contextmanager
+    def single_search(
+        self, k: int, *, settings: Settings, allowed: Mask | None
+    ) -> Iterator[Callable[[Array], object]]:
+        with _EF_LOCK, temporarily(self._index, "expansion_search", int(settings["ef"])):
+            yield lambda query: self._index.search(self._as_the_user_would(query), k, threads=1)
 
     def _as_the_user_would(self, queries: Array) -> Array:
         """usearch scales int8 and floats differently, and would read uint8 as bits."""

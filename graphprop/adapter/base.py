@@ -53,7 +53,7 @@ class Setting:
     after_loading: float | None = None
     #: True if it is how many candidates the library takes for each of the k results.
     times_k: bool = False
-    #: The values that it takes, if it is a word or a switch. `tune` leaves it as it is.
+    #: The values that it takes, if it is a word or a switch. `tune` tries each, unless it is set.
     choices: tuple[str | bool, ...] = ()
 
     def check(self, name: str, value: object) -> Any:
@@ -205,6 +205,21 @@ class Adapter:
             offered = ", ".join(self.tunable) or "none"
             raise InputError(f"{self.name} has no search setting {name!r}; it has {offered}")
         return self.tunable[name].check(name, value)
+
+    def code_for(self, settings: Settings) -> str | None:
+        """Return a line of Python that applies one or more settings to a source called `index`."""
+        return None
+
+    @contextmanager
+    def single_search(
+        self, k: int, *, settings: Settings, allowed: Mask | None
+    ) -> Iterator[Callable[[Array], object] | None]:
+        """Yield a function that searches on one thread for a query of shape (1, dim), to be timed.
+
+        By default it calls `search`. Override it if that adds much to the library's own call, and
+        yield None if the library cannot be timed. What the function returns is not used.
+        """
+        yield lambda query: self.search(query, k, settings=settings, allowed=allowed, n_threads=1)
 
     def layers(self) -> Layers | None:
         """Return the links that a search walks, if any. By default, the stored neighbours."""
