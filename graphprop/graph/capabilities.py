@@ -1,5 +1,7 @@
 """What a `Graph` can do. Each part is made here from the adapter, which no algorithm sees."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +28,12 @@ class Search:
         #: The user's own function is never told what is `allowed`, so its filter cannot be lifted.
         self.is_function = isinstance(adapter, SearchCallable)
         self.depends_on_batch = self.is_function or adapter.defines("for_batch")
+
+    def single(
+        self, k: int, settings: Settings, allowed: Mask | None
+    ) -> AbstractContextManager[Callable[[Array], object] | None]:
+        """Give the library's own call for one query, to be timed; None if it is out of reach."""
+        return self._adapter.for_batch(1).single_search(k, settings=settings, allowed=allowed)
 
     def run(
         self,
@@ -93,3 +101,8 @@ class Description:
     def __init__(self, adapter: Adapter) -> None:
         self.metric, self.records_metric = adapter.metric, adapter.records_metric
         self.lossy, self.side_files = adapter.lossy, adapter.side_files
+        self._code_for = adapter.code_for
+
+    def code_for(self, settings: Settings) -> str | None:
+        """Return a line to paste that applies these settings, such as ``index.set_ef(27)``."""
+        return self._code_for(settings) if settings else None
