@@ -88,6 +88,11 @@ class AnndataAdapter(Adapter):
         """Any part of a live object may have been replaced, and reading it again copies little."""
         return not isinstance(self.source, Path)
 
+    def column(self, name: str) -> Any:
+        if name not in self.data.obs:
+            raise InputError(f"obs has no column {name!r}; it has {list(self.data.obs)}")
+        return self.data.obs[name]
+
     def stored_points(self) -> Any:
         """Return the representation that gives the stored distances, unless the user chose one."""
         names = self._representations()

@@ -74,6 +74,12 @@ class NetworkxAdapter(Adapter):
             return True
         return self._points_were_read and not np.array_equal(self._read_points(), self._copy)
 
+    def column(self, name: str) -> list[Any]:
+        values = [value for _, value in self.source.nodes(data=name)]
+        if all(value is None for value in values):
+            raise InputError(f"no node has a {name!r} attribute")
+        return values
+
     def stored_points(self) -> Array | None:
         points: Array | None = self._read_points()
         self._copy, self._points_were_read = points, True

@@ -190,6 +190,12 @@ class Adapter:
         """
         raise NotImplementedError
 
+    def column(self, name: str) -> Iterable[Any]:
+        """Return each slot's value in a column, for `groups` or `partition`; None where missing."""
+        raise InputError(
+            f"this {self.name} source has no columns, so give the labels in place of {name!r}"
+        )
+
     def slots_of(self, rows: Any, k: int) -> Slots:
         """Return what `search` must, given a row of ids, of any length, for each query.
 
