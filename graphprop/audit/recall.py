@@ -17,6 +17,7 @@ def graph_recall(
     graph: GraphLike,
     k: int | None = None,
     *,
+    groups: Any = None,
     samples: int | None = None,
     margin: float = 0.01,
     threshold: float | None = None,
@@ -34,12 +35,17 @@ def graph_recall(
         Anything that `as_graph` takes without options.
     k : int, optional
         Never counts the point itself. By default the stored width, or 10 for an index.
+    groups : sequence, mapping or str, optional
+        A label for each point, such as its tenant: in the order of `points`, by id, or as the name
+        of one of the source's columns. The result's ``.groups`` then has each one's recall.
     samples : int, optional
-        How many points to check. It overrides `margin`.
+        How many points to check, but at least one a group. It overrides `margin`.
     margin : float
-        Sample until both ends of the interval are this close to the estimate.
+        Sample until both ends of the interval are this close to the estimate. Without a
+        threshold, a group's may be five times as far.
     threshold : float, optional
-        Stop as soon as recall is known to reach this or to fall short of it.
+        Stop as soon as recall is known to reach this or to fall short of it. With `groups`, every
+        group must reach it, and `confidence` holds for all of them together.
     confidence : float
         The least probability that the interval holds the true recall.
     rng : int or numpy.random.Generator, optional
@@ -54,7 +60,9 @@ def graph_recall(
     rule = StoppingRule(samples, margin, threshold, confidence)
     graph = as_graph(graph)
     with graph.naming_points():
-        return measure_until(QuerySource(graph, k, None, n_jobs), rule, np.random.default_rng(rng))
+        return measure_until(
+            QuerySource(graph, k, None, n_jobs, groups), rule, np.random.default_rng(rng)
+        )
 
 
 def query_recall(
@@ -62,6 +70,7 @@ def query_recall(
     k: int | None = None,
     *,
     queries: Any = None,
+    groups: Any = None,
     samples: int | None = None,
     margin: float = 0.01,
     threshold: float | None = None,
@@ -80,6 +89,8 @@ def query_recall(
         Of shape (m, dim). They are taken as a sample of those to come, so the interval stays open
         even when all are used. Without them, or if they are rows of the index, stored points
         stand in, each hidden from its own search. The result is then ``.estimated``.
+    groups : sequence, mapping or str, optional
+        A label for each query. Without `queries`, one for each point, as in `graph_recall`.
     samples, margin, threshold, confidence, rng, n_jobs
         As in `graph_recall`.
 
@@ -96,5 +107,5 @@ def query_recall(
     graph, generator = as_graph(graph), np.random.default_rng(rng)
     with graph.naming_points():
         return measure_until(
-            source_of_new_queries(graph, k, queries, generator, n_jobs), rule, generator
+            source_of_new_queries(graph, k, queries, generator, n_jobs, groups), rule, generator
         )

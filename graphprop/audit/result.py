@@ -43,6 +43,8 @@ class Scores:
     ids: Array
     #: The share of its true neighbours that each holds.
     recall: Floats
+    #: The label of each, if the recall was split by `groups`.
+    group: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,11 @@ class RecallResult(Result):
     lossy_vectors: bool
     #: What was asked of the graph.
     cost: Cost
+    #: The result of each group, worst first, if `groups` were given. Missing labels form the
+    #: group None. With a threshold, their intervals all hold together.
+    groups: "dict[Any, RecallResult] | None" = field(default=None, repr=False)
+    #: The groups whose queries were all set aside. They leave a threshold undecided.
+    unmeasured_groups: tuple[Any, ...] = ()
 
     def __bool__(self) -> bool:
         if self.threshold is None:
@@ -114,8 +121,10 @@ class RecallResult(Result):
         return self.threshold is not None and self.passed is None and self.low >= self.threshold
 
     def to_frame(self) -> Any:
-        """Return a pandas DataFrame of each sampled row's `id` and `recall`."""
+        """Return a pandas DataFrame of each sampled row's `id`, `recall` and any `group`."""
         columns = {"id": self.scores.ids, "recall": self.scores.recall}
+        if self.scores.group is not None:
+            columns["group"] = self.scores.group.tolist()
         return require("pandas").DataFrame(columns)
 
     def describe(self) -> Iterator[Part]:

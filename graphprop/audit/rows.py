@@ -9,8 +9,7 @@ from .._core.scan.ranking import outsiders
 from .._core.typing import Array, Floats, Slots
 from ..adapter import IdMap
 from ..graph.metrics import Distance, float32_rounding
-from .result import WorstRow
-from .scores import WORST_ROWS_KEPT, Scored
+from .scores import Scored
 
 
 @dataclass(frozen=True)
@@ -62,8 +61,6 @@ class Judge:
         recalls = (k - misses) / k
         replaced = (np.arange(k) < misses[:, None]) & (rows.slots[:, ::-1] >= 0)
         signed = (missed_distances < 0) | (not self.distance.has_ratios)
-        worst = np.argsort(recalls, kind="stable")[: min(WORST_ROWS_KEPT, (misses > 0).sum())]
-        lacking = (tuple(self.ids.of(missed[row, : misses[row]]).tolist()) for row in worst)
         return Scored(
             ids=names,
             recalls=recalls,
@@ -72,5 +69,6 @@ class Judge:
             wrong_distance=rows.distances[:, ::-1].sum(axis=1, where=replaced),
             true_distance=np.where(signed, np.nan, missed_distances).sum(axis=1, where=replaced),
             details=np.empty((len(names), 0)),
-            worst=tuple(map(WorstRow, names[worst].tolist(), recalls[worst].tolist(), lacking)),
+            misses=misses,
+            missing=self.ids.of(missed),
         )

@@ -1,12 +1,12 @@
 """One score for each query, and the summary of those scores as a result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._core.typing import Floats, Slots
+from .._core.typing import Array, Floats, Slots
 from .interval import Estimate, StoppingRule
 from .result import RecallResult, Scores, WorstRow
 
@@ -30,16 +30,30 @@ class Scored:
     true_distance: Floats
     #: Further columns that only their source of queries reads.
     details: Floats
-    worst: tuple[WorstRow, ...]
+    #: How many true neighbours each lacks, and a row that starts with their ids, nearest first.
+    misses: Slots
+    missing: Array
 
     @classmethod
     def join(cls, parts: Sequence["Scored"]) -> "Scored":
         if len(parts) == 1:
             return parts[0]
-        names = [field.name for field in fields(cls) if field.name != "worst"]
-        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-        worst = sorted((row for part in parts for row in part.worst), key=lambda row: row.recall)
-        return cls(**arrays, worst=tuple(worst[:WORST_ROWS_KEPT]))
+        return cls(*map(np.concatenate, zip(*(vars(one).values() for one in parts), strict=True)))
+
+    def take(self, rows: Slots | slice) -> "Scored":
+        return Scored(*[array[rows] for array in vars(self).values()])
+
+    @property
+    def worst(self) -> tuple[WorstRow, ...]:
+        rows = self.recalls.argsort(kind="stable")[:WORST_ROWS_KEPT]
+        columns = (
+            one[rows].tolist() for one in (self.ids, self.recalls, self.misses, self.missing)
+        )
+        return tuple(
+            WorstRow(name, recall, tuple(missing[:count]))
+            for name, recall, count, missing in zip(*columns, strict=True)
+            if count
+        )
 
 
 def summarize(

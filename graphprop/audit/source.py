@@ -1,7 +1,7 @@
 """A source of queries: the graph's rows for them, their ground truth, and one score for each."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
@@ -16,6 +16,7 @@ from ..errors import InputError
 from ..exact import Scanner
 from ..graph import Graph
 from ..graph.chunked_space import Nearest, merge_nearest
+from ..graph.labels import Labels, read_labels
 from ..graph.metrics import distance_of, metric_name
 from ..graph.points import as_queries
 from ..results import Cost
@@ -26,6 +27,8 @@ from .scores import Scored
 # Reading a point again is slow where the store is, so the scan then keeps this many times k
 # neighbours. Most wrong results of a search are among them.
 WIDER_TRUTH = 4
+# Each group gets a result of a few kilobytes, and at least one query.
+MOST_GROUPS = 100_000
 
 #: Arrays with a row for each query. The first two are its true neighbours and their distances.
 GroundTruth: TypeAlias = tuple[Array, ...]
@@ -42,9 +45,15 @@ class QuerySource:
     """One audit's counted access to a graph.
 
     Its queries are the stored points, or else the given vectors, numbered from 0 to `size` - 1.
+    `groups` is the user's argument: a label for each given query, or else for each point.
     """
 
-    def __init__(self, graph: Graph, k: int | None, queries: Any, n_jobs: int | None) -> None:
+    #: True if stored points stand in for new queries.
+    estimated = False
+
+    def __init__(
+        self, graph: Graph, k: int | None, queries: Any, n_jobs: int | None, groups: Any = None
+    ) -> None:
         self.k = graph.resolve_k(k, for_queries=queries is not None)
         self.graph, self.space, self.meter = graph, graph.space, Meter()
         self.n_threads = thread_count(n_jobs)
@@ -70,6 +79,31 @@ class QuerySource:
         self.oracle = graph.oracle if queries is None else None
         self.scanner = Scanner(self.space, graph.eligible_slots, self.n_threads)
         self.judge = Judge(self.space, distance_of(graph.metric), graph.ids)
+        #: The group of each query, if the result is to be split.
+        self.groups = None if groups is None else self._read_groups(groups)
+
+    def _read_groups(self, groups: Any) -> Labels:
+        if self.queries is None:
+            labels = self.graph.labels(groups, "groups").take(self._stored_slots())
+        elif isinstance(groups, (str, Mapping)):
+            raise InputError(
+                "with `queries`, groups must be a sequence with one label for each query; "
+                "a column or a mapping labels the stored points"
+            )
+        elif len((labels := read_labels(groups, "groups")).codes) != self.size:
+            raise InputError(
+                f"there are {self.size:,} queries, but groups has {len(labels.codes):,} labels: "
+                "with `queries`, give one label for each query"
+            )
+        if len((labels := labels.compacted()).names) > MOST_GROUPS:
+            raise InputError(
+                f"groups has {len(labels.names):,} different labels, and the most is "
+                f"{MOST_GROUPS:,}: put measurements such as prices into bins first"
+            )
+        return labels
+
+    def _stored_slots(self) -> Slots | None:
+        return self.graph.eligible_slots
 
     def reading(self, graph: Graph) -> Self:
         """Return a source of the same queries, points and k in another view or a mended copy."""
@@ -84,6 +118,7 @@ class QuerySource:
         other = copy.copy(self)
         other.queries, other.kept, other.size = self.queries[rows], rows, len(rows)
         other.set_aside = set_aside
+        other.groups = self.groups and self.groups.take(rows)
         return other
 
     def description(self) -> dict[str, Any]:
@@ -92,7 +127,7 @@ class QuerySource:
         return self.conditions() | {
             "kind": "graph" if stored else "query",
             "method": "stored" if stored else "queries",
-            "estimated": False,
+            "estimated": self.estimated,
             "drift": False,
             "stored_queries": self.set_aside,
             "cost": Cost.of(self.meter),
@@ -145,8 +180,9 @@ class QuerySource:
         nearest = truth[:2] or self.nearest(rows.queries, self.judge.radii(rows))
         return self.judge.score(self.names(sample), rows, *nearest)
 
-    def estimate(self, scored: Scored, rule: StoppingRule) -> Estimate:
-        return rule.estimate(scored.recalls, self.population)
+    def estimate(self, scored: Scored, rule: StoppingRule, size: int | None = None) -> Estimate:
+        """`size` is that of the group that was sampled, if it was not all the queries."""
+        return rule.estimate(scored.recalls, self.population and (size or self.population))
 
     def rows(self, sample: Slots, known: GroundTruth = ()) -> Rows:
         """Read or search for the sample's rows, and measure them."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._core.typing import Floats, Slots
 from ..graph import Graph
+from .groups import SMALL_GROUP, ByGroup, Strata
 from .interval import Estimate, StoppingRule, sample_in_rounds
 from .result import RecallResult
 from .scores import Scored, summarize
@@ -16,6 +17,8 @@ from .source import QuerySource
 from .truth import Truth
 
 GLANCE_QUERIES = 256
+# A fixed sample grows at most about this many times to fill up its groups.
+GROWTH_FOR_GROUPS = 10
 
 
 def _scores(source: QuerySource, sample: Slots, truth: Truth | None) -> list[Scored]:
@@ -27,6 +30,8 @@ def measure_until(
     source: QuerySource, rule: StoppingRule, rng: np.random.Generator
 ) -> RecallResult:
     """Score random queries until the rule is met or none is left."""
+    if source.groups is not None:
+        return _measure_groups(source, Strata(source.groups, rng), rule)
     parts: list[Scored] = []
     ahead: Truth | None = None
 
@@ -42,8 +47,31 @@ def measure_until(
     # Where a pass over the points is slow, one pass serves all the rounds.
     prepare = scan_ahead if source.space.slow_to_read else None
     estimate = sample_in_rounds(measure, source.size, source.population, rule, rng, prepare)
-    result = summarize(parts[0], estimate, rule, source.description())
-    return replace(result, passed=None) if result.passed and source.graph.compressed else result
+    return _honest(summarize(parts[0], estimate, rule, source.description()), source)
+
+
+def _measure_groups(source: QuerySource, strata: Strata, rule: StoppingRule) -> RecallResult:
+    """Each round draws for all the groups that are still open, and scans once for them all."""
+    by_group = ByGroup(source, strata, rule)
+    parts: list[Scored] = []
+    first = rule.first_round(), max(SMALL_GROUP, by_group.group_rule.first_round())
+    wanted: tuple[int, int | Slots] | None = strata.sharing(rule.samples) if rule.samples else first
+    while wanted:
+        fresh, order = strata.draw(*wanted)
+        truth = Truth(source, fresh) if source.space.slow_to_read else None
+        source.n_drawn = len(order)
+        parts = [Scored.join(parts + _scores(source, fresh, truth)).take(order)]
+        by_group.update(parts[0])
+        wanted = None if rule.samples else by_group.wanted()
+    return _honest(by_group.result(), source)
+
+
+def _honest(result: RecallResult, source: QuerySource) -> RecallResult:
+    """Compressed vectors may hide any loss, so nothing passes on them."""
+    if not source.graph.compressed:
+        return result
+    groups = result.groups and {name: _honest(one, source) for name, one in result.groups.items()}
+    return replace(result, passed=None if result.passed else result.passed, groups=groups)
 
 
 @dataclass(frozen=True)
@@ -55,7 +83,12 @@ class Measurement:
 
 
 class FixedSample:
-    """One sample and one ground truth, on which settings or copies of a graph are compared."""
+    """One sample and one ground truth, on which settings or copies of a graph are compared.
+
+    `sample` is always a plain random sample, and `measure` speaks of it alone. If the source has
+    `groups`, `strata.sample` is `sample` followed by further queries that fill up each group, and
+    `measure_groups` speaks of those.
+    """
 
     def __init__(
         self,
@@ -67,8 +100,28 @@ class FixedSample:
         confidence: float = 0.95,
     ) -> None:
         self.source, self.rule = source, StoppingRule(samples, 0.01, target, confidence)
-        self.sample = rng.choice(source.size, min(samples, source.size), replace=False)
-        self.truth = Truth(source, self.sample)
+        self.strata = None if source.groups is None else Strata(source.groups, rng)
+        if self.strata is None:
+            self.sample = drawn = rng.choice(source.size, min(samples, source.size), replace=False)
+        else:
+            each = -(-GROWTH_FOR_GROUPS * samples // len(self.strata.sizes))
+            self.strata.draw(samples, min(each, SMALL_GROUP))
+            self.sample = (drawn := self.strata.sample)[:samples]
+        self.truth = Truth(source, drawn)
+
+    def measure_groups(self, graph: Graph | None = None) -> Measurement:
+        """Measure `strata.sample`, in its order. The result has `.groups`.
+
+        The mean of these recalls leans to small groups; that of the first `len(sample)` does not.
+        ``source.groups.take(strata.sample).members`` lists the positions of each of
+        ``source.groups.names``.
+        """
+        assert self.strata is not None
+        source = self.source if graph is None else self.source.reading(graph)
+        scored = Scored.join(_scores(source, self.strata.sample, self.truth))
+        by_group = ByGroup(source, self.strata, self.rule)
+        by_group.update(scored)
+        return Measurement(by_group.result(), scored.recalls, scored.found)
 
     def measure(
         self, graph: Graph | None = None, *, count: int | None = None, give_up: bool = False

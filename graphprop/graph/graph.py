@@ -1,7 +1,7 @@
 """The wrapped graph that every algorithm takes."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from types import MappingProxyType
@@ -17,6 +17,7 @@ from ..adapter.ids import FORBIDDEN
 from ..errors import InputError, InputTypeError, PointError
 from ..results import describe_settings
 from .capabilities import Description, NeighborLists, Rewriter, Search
+from .labels import Labels, read_labels
 from .metrics import metric_name
 from .origin import Origin
 from .points import hold_points
@@ -233,6 +234,16 @@ class Graph:
     def rows_of_slots(self, row_ids: IdMap | None, count: int, what: str) -> Slots | None:
         """Return each slot's row among `count` rows of `what`, or None if that is the slot."""
         return rows_of_slots(self._adapter, row_ids, count, what)
+
+    def labels(self, values: Any, what: str) -> Labels:
+        """Return each slot's label, given one a point, a mapping by id or a column's name."""
+        if isinstance(values, str):
+            return read_labels(self._adapter.column(values), what)
+        row_ids = self.row_ids
+        if isinstance(values, Mapping):
+            row_ids, values = IdMap(list(values)), list(values.values())
+        labels = read_labels(values, what)
+        return labels.take(self.rows_of_slots(row_ids, len(labels.codes), f"labels in {what}"))
 
     def resolve_k(self, k: int | None, *, for_queries: bool = False) -> int:
         """Return k, or its default, once it is known to fit the graph."""

@@ -39,6 +39,8 @@ class StandIns(QuerySource):
     with them and without them, and the range spans the two.
     """
 
+    estimated = True
+
     def __init__(
         self,
         graph: Graph,
@@ -46,13 +48,15 @@ class StandIns(QuerySource):
         rng: np.random.Generator,
         n_jobs: int | None,
         pool: Slots | None = None,
+        groups: Any = None,
     ) -> None:
         self.method = method_for(graph)
-        super().__init__(graph, k, None, n_jobs)
         live, self.given = graph.live, pool is not None
         if pool is None:
             pool = np.arange(graph.ids.size) if live is None else np.flatnonzero(live)
-        self.pool, self.size, self.population = pool, len(pool), None
+        self.pool = pool
+        super().__init__(graph, k, None, n_jobs, groups)
+        self.size, self.population = len(pool), None
         pilot = rng.choice(pool, min(PILOT_POINTS, len(pool)), replace=False)
         self.twins = Twins(graph, pilot, self.n_threads)
         if isinstance(self.method, Replay):
@@ -61,6 +65,9 @@ class StandIns(QuerySource):
                 self, pilot[: None if has_ties else REPLAYS_CHECKED], has_ties=has_ties
             )
         self.scan_width = self.k + self.twins.width
+
+    def _stored_slots(self) -> Slots:
+        return self.pool
 
     def slots(self, sample: Slots) -> Slots:
         return self.pool[sample]
@@ -111,7 +118,7 @@ class StandIns(QuerySource):
             return among._replace(spread=np.inf), among
         return side(scored.recalls, gains, weights), among
 
-    def estimate(self, scored: Scored, rule: StoppingRule) -> Estimate:
+    def estimate(self, scored: Scored, rule: StoppingRule, size: int | None = None) -> Estimate:
         apart, among = (self._corrected(side, rule) for side in self.sides(scored))
         note = None
         if abs(among.value - apart.value) >= NOTABLE_SHIFT:
@@ -141,7 +148,6 @@ class StandIns(QuerySource):
         return super().description() | {
             "kind": "query",
             "method": self.method.name,
-            "estimated": True,
             "drift": self.twins.drift,
             "stored_queries": self.size if self.given else 0,
         }

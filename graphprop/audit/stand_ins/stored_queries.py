@@ -31,7 +31,8 @@ def stored_rows_among(reader: QuerySource) -> tuple[Slots, Slots] | None:
     """
     assert reader.queries is not None
     graph, queries, rng = reader.graph, reader.queries, np.random.default_rng(0)
-    rows = rng.choice(len(queries), min(MOST_QUERIES, len(queries)), replace=False)
+    most = len(queries) if reader.groups else MOST_QUERIES  # a small group needs all of its own
+    rows = rng.choice(len(queries), min(most, len(queries)), replace=False)
     stored = _found_copies(reader, queries[np.sort(rows[:PILOT_QUERIES])]) >= 0
     if stored.sum() < min(2, len(stored)):
         return None
