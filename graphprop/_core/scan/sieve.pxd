@@ -72,6 +72,7 @@ cdef class Sieve:
     cdef float[::1] reach
     cdef list buffers
     cdef int32_t[::1] pairs, dots
+    cdef int32_t[::1] occupied  # where `passed` has 64 bits that are not all zero
     cdef double to_reach(self, Py_ssize_t query, double radius) noexcept nogil
     cdef void narrow(self, Py_ssize_t query, double reach) noexcept nogil
     cdef void leaders(self, PreparedPoints points, Py_ssize_t panel, Py_ssize_t wanted,

@@ -97,7 +97,7 @@ cdef class PreparedPoints(Prepared):
     cdef int load(self, const int64_t* slots, Py_ssize_t count) except -1 nogil:
         """Prepare up to `capacity` points, in place of those that were here."""
         cdef Py_ssize_t stored_type = self.frame.space.type_code, dim = self.frame.space.dim
-        cdef Py_ssize_t i, prefetched = min(self.frame.space.row_bytes, 512)  # the rest follows
+        cdef Py_ssize_t i, prefetched = min(self.frame.space.row_bytes, 16384)  # two fit the cache
         cdef double gain = self.frame.scale
         cdef const void* source
         cdef gp_rounding rounded
@@ -252,7 +252,7 @@ cdef class Sieve:
         self.passed = <uint8_t*>allocate(self.buffers, lanes * rows // 8 + 8)
         self.limits = <float*>allocate(self.buffers, 4 * 3 * round_up(batch.size, lanes))
         self.intervals = <Interval*>allocate(self.buffers, lanes * rows * sizeof(Interval))
-        self.pairs, self.dots = np.empty((2, lanes * rows), np.int32)
+        self.pairs, self.dots, self.occupied = np.empty((3, lanes * rows + 1), np.int32)
         self.reach = np.full(batch.size, np.inf, np.float32)
 
     cdef double to_reach(self, Py_ssize_t query, double radius) noexcept nogil:
@@ -312,7 +312,8 @@ cdef class Sieve:
         """
         cdef uint8_t* passed = self.passed
         cdef bint keeps_products = self.frame.estimates and not self.frame.components
-        cdef Py_ssize_t lanes = self.frame.lanes, size = count * lanes // 8, at, found = 0
+        cdef Py_ssize_t lanes = self.frame.lanes, size = count * lanes // 8, at, i
+        cdef Py_ssize_t n_occupied = 0, found = 0
         cdef uint64_t bits, used = (1ULL << min(self.batch.size - panel * lanes, lanes)) - 1
         for at in range(self.frame.lane_bits, 6):  # repeat it for each row in 64 bits
             used |= used << (1 << at)
@@ -326,13 +327,19 @@ cdef class Sieve:
         else:
             memset(passed, 255, size)
         memset(&passed[size], 0, 8)
+        # Which bits are set cannot be predicted, so these loops branch on it as little as they can.
         for at in range(0, size, 8):
             memcpy(&bits, &passed[at], 8)
-            bits &= used
+            self.occupied[n_occupied] = at
+            n_occupied += (bits & used) != 0
+        for i in range(n_occupied):
+            memcpy(&bits, &passed[self.occupied[i]], 8)
+            bits, at = bits & used, first * lanes + 8 * self.occupied[i]
             while bits:
-                self.pairs[found] = first * lanes + 8 * at + lowest_bit(bits)
-                found += 1
-                bits &= bits - 1
+                for _ in range(4):
+                    self.pairs[found] = at + lowest_bit(bits | 1ULL << 63)
+                    found += bits != 0
+                    bits &= bits - 1
         return found
 
     cdef Py_ssize_t estimate(self, PreparedPoints points, Py_ssize_t first, Py_ssize_t panel,
