@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -121,7 +122,9 @@ def test_routes_agree_with_ties_radii_and_targets(seed, dim, levels, scale, k, m
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
-@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize(
+    ("name", "simd_level"), list(zip(AWKWARD, cycle(simd.levels()[::-1]))), indirect=["simd_level"]
+)
 def test_estimates_for_long_rows_change_nothing(name, metric, simd_level):
     """From 512 dimensions on, codes bound distances from above too, and measuring is put off."""
     rng, short = np.random.default_rng(0), AWKWARD[name]

@@ -376,8 +376,9 @@ cdef class Sieve:
                 slack, squares = 2 * rounding * squares, squares - 2 * product
                 if squares - slack > (self.reach[query] + error) ** 2:
                     continue
-                lower = sqrt(max(squares - slack, 0.0)) - error
-                upper = sqrt(squares + slack) + error
+                lower, upper = 0, INFINITY
+                if squares - slack > 16 * error * error:  # codes cannot rank nearer points
+                    lower, upper = sqrt(squares - slack) - error, sqrt(squares + slack) + error
             if not upper < LONGEST or error >= LONGEST or (
                 points.sketches[row].is_zero or self.batch.sketches[query].is_zero
             ):
