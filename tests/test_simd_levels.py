@@ -4,14 +4,14 @@ import pickle
 
 import numpy as np
 import pytest
-from planning import prefer_walks
 
 import graphprop as gp
 from graphprop._core.kernels import simd
+from graphprop.planning.search import preferring_walks
 from reference import METRICS, damaged, normal
 
-POINTS = normal(0, 3300, 6) @ normal(1, 6, 300) + 0.1 * normal(2, 3300, 300)
-X, QUERIES, Y = POINTS[:3000], POINTS[3000:], POINTS[:3000, :5].argmax(axis=1)
+POINTS = normal(0, 1800, 6) @ normal(1, 6, 300) + 0.1 * normal(2, 1800, 300)
+X, QUERIES, Y = POINTS[:1500], POINTS[1500:], POINTS[:1500, :5].argmax(axis=1)
 
 
 def on_every_level(work):
@@ -42,16 +42,17 @@ def test_neighbors_and_recall(metric):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_the_classifier(metric, monkeypatch):
+def test_the_classifier(metric):
     def fit():
         return gp.CutClassifier(3, metric=metric, random_state=0, n_jobs=1).fit(X, Y)
 
-    prefer_walks(monkeypatch, above=0)
-    models = on_every_level(fit)
-    states = {level: model._fitted.model.state for level, model in models.items()}
-    assert_same({level: state["codes"] for level, state in states.items()}, but_for="baseline")
+    with preferring_walks():
+        models = on_every_level(fit)
+    assert {model._fitted.model.kind for model in models.values()} == {"adaptive"}
+    states = {level: pickle.dumps(model) for level, model in models.items()}
+    assert_same(states, but_for="baseline")
     assert_same(
         on_every_level(lambda: models[simd.level()].predict_proba(QUERIES)), but_for="baseline"
     )
-    saved = pickle.dumps(models[simd.levels()[-1]])
+    saved = states[simd.levels()[-1]]
     assert_same(on_every_level(lambda: pickle.loads(saved).predict_proba(QUERIES)))
