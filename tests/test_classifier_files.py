@@ -92,6 +92,7 @@ def test_a_damaged_file_is_refused_or_harmless(tmp_path):
     assert refused >= 135  # the rest hit padding
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # a radius is infinite
 @pytest.mark.parametrize("strategy", ["adaptive", "hnsw"])
 def test_wrong_contents_under_valid_checksums_never_crash(strategy, tmp_path):
     gp.CutClassifier(strategy=strategy).fit(X, Y).save(tmp_path / "model")

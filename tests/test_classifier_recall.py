@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from benchmarks.class_recall import METRICS, fit, worst_gap
+from benchmarks.class_recall import METRICS, accuracy_lost_on_blends, fit, worst_gap
 from benchmarks.regimes import REGIMES, shifts
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -38,6 +38,11 @@ def test_no_class_loses_two_points(number, regime):
     for name, shifted in shifts(queries[tested], rng):
         exact = exact_classes(X, y, shifted, k, metric)
         assert worst_gap(truth[tested], exact, model.predict(shifted)) <= 2, name
+
+
+@pytest.mark.parametrize(("seed", "k"), [(0, 1), (3, 5)])
+def test_queries_between_two_classes_lose_under_two_points(seed, k):
+    assert accuracy_lost_on_blends(seed, 12_000, k) <= 2
 
 
 @settings(max_examples=16)

@@ -10,7 +10,7 @@ import numpy as np
 import graphprop as gp
 
 from .data import Array, Split, load
-from .regimes import REGIMES, Rng, shifts
+from .regimes import REGIMES, Rng, parallel_classes, shifts
 
 METRICS = ("euclidean", "cosine", "manhattan", "inner_product")
 # In a smaller class, two or three rows are already a point.
@@ -53,6 +53,23 @@ class Generated:
         rng = np.random.default_rng([1000, *cell])
         split = REGIMES[regime](rng, 30_000)
         return max(gap for _, gap in gaps(fit(split.X, split.y, k, metric, source), split, rng))
+
+
+def accuracy_lost_on_blends(seed: int, n: int, k: int) -> float:
+    X, y, queries, truth = parallel_classes(np.random.default_rng([2000, seed]), n)
+    exact = gp.CutClassifier(k, strategy="exact").fit(X, y).score(queries, truth)
+    return float(100 * (exact - fit(X, y, k, "euclidean", "fit").score(queries, truth)))
+
+
+class Blends:
+    """Points of accuracy lost on queries that lie between two classes."""
+
+    params = (range(4), [1, 5])
+    param_names = ("seed", "k")
+    unit = "points"
+
+    def track_accuracy_lost(self, seed: int, k: int) -> float:
+        return accuracy_lost_on_blends(seed, 50_000, k)
 
 
 def real_split(name: str) -> Split:

@@ -121,6 +121,19 @@ REGIMES: dict[str, Regime] = {
 }
 
 
+def parallel_classes(rng: Rng, n: int) -> Split:
+    """Ten classes that vary in the same directions, but lie apart. The queries blend two points."""
+    data = Manifold(rng, (5, 8))
+    centres = data.noise(10, rng.uniform(1.2, 2))
+    y, y_test = rng.integers(10, size=n), rng.integers(10, size=10 * TEST_ROWS_A_CLASS)
+    X, X_test = (
+        centres[one] + data.draw(len(one))[0] + data.noise(len(one), 0.5) for one in (y, y_test)
+    )
+    return Split(
+        X, y, X_test + rng.uniform(0.25, 0.42) * (rng.permutation(X_test) - X_test), y_test
+    )
+
+
 def shifts(queries: Array, rng: Rng) -> Iterator[tuple[str, Array]]:
     """Yield the queries as they are, and then noisier, offset and rescaled by random amounts."""
     spread = np.median(np.linalg.norm(queries - np.median(queries, axis=0), axis=1))

@@ -122,18 +122,17 @@ class Score:
         return float(np.mean(self.answers(limits) != self.held_out.exact))
 
     def passes(self, limits: Limits) -> bool:
-        labels, losses = self.held_out.labels, self.losses(limits)
+        labels, shift, losses = self.held_out.labels, self.held_out.shift, self.losses(limits)
         beyond = np.bincount(labels, losses - TOLERATED_LOSS)
         excess = self.disagreement(limits) - MOST_DISAGREEMENT
         # One standard deviation is put down to chance. Shifted sets, many and small, get two.
         variances = np.bincount(labels, losses**2)
-        if not self.held_out.shifted:
+        if not shift:
             return bool((beyond <= np.sqrt(variances)).all() and excess <= 0)
-        return bool(
-            (beyond <= 2 * np.sqrt(variances)).all()
-            and beyond.sum() <= np.sqrt(variances.sum())
-            and excess <= 2 * np.sqrt(MOST_DISAGREEMENT / len(labels))
-        )
+        # Many blends are near ties, so only what they lose counts.
+        agrees = shift == "blend" or excess <= 2 * np.sqrt(MOST_DISAGREEMENT / len(labels))
+        holds = (beyond <= 2 * np.sqrt(variances)).all() and beyond.sum() <= variances.sum() ** 0.5
+        return bool(agrees and holds)
 
     def loosest_limits(self) -> Limits:
         remoteness = self.walk(FIRST).clip(max=LOOSEST_FAR)

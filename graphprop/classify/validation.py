@@ -19,8 +19,8 @@ UNIFORM_ROWS, UNIFORM_ROWS_UNSIEVED, UNIFORM_ROWS_IN_PYTHON = 4000, 1000, 100
 ROWS_A_CLASS = 400
 # Neighbours are near copies of a point if the next one is this many times as far.
 COPY_GAP = 1.2
-# Enough to see a loss of 2 points in all classes together. Blends get more, as a walk that
-# starts in the wrong one of two clusters hardly looks remote, so no other safeguard catches it.
+# Enough to see a loss of 2 points in all classes together. Blends get more, and go nearly half way,
+# as a walk that starts in the wrong one of two clusters hardly looks remote.
 SHIFTED_ROWS, BLENDED_ROWS = 500, 2000
 # Shifted whole numbers can tie with very many points. This share of noise parts them.
 TIE_BREAKING = 0.05
@@ -32,7 +32,7 @@ SHIFTS = (
     *(("mix", size) for size in (0, 0.5)),
     *(("scale", factor) for factor in (0.5, 1.5)),
     ("offset", 0.5),
-    ("blend", 1 / 3),
+    ("blend", 0.45),
 )
 
 
@@ -46,7 +46,7 @@ class ValidationSet(NamedTuple):
     labels: Array
     #: The class that exact k-NN gives each.
     exact: Array
-    shifted: bool = False
+    shift: str = ""
 
 
 class ValidationSampler:
@@ -75,7 +75,7 @@ class ValidationSampler:
         """The first is a uniform sample, the second adds small classes, and the rest are harder."""
         queries, own = self.points[self.sample], self.sample[:, None]
         by_class = self._answered(queries, own, self.neighbors, self.distances)
-        uniform = ValidationSet._make([*(part[: self.n_uniform] for part in by_class[:-1]), False])
+        uniform = ValidationSet._make(part[: self.n_uniform] for part in by_class)
         sets, is_copy = [uniform, by_class], self._near_copies()
         hidden = np.hstack([own, np.where(is_copy, self.neighbors, -1)[:, is_copy.any(axis=0)]])
         if is_copy.any():  # a new query has no near copies in training, as augmented rows have
@@ -128,7 +128,7 @@ class ValidationSampler:
             queries = origins + step * (noise if kind == "noise" else noise[0])
         queries += TIE_BREAKING * local * noise
         found = self._nearest_others(queries, hidden[picked], self.k)
-        return self._answered(queries, hidden[picked], *found)._replace(shifted=True)
+        return self._answered(queries, hidden[picked], *found)._replace(shift=kind)
 
     def _nearest_others(self, queries: Array, hidden: Slots, k: int) -> tuple[Slots, Floats]:
         slots, distances = search_all(self.scanner, queries, k + hidden.shape[1])
