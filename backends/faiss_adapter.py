@@ -39,6 +39,7 @@ ROW_MAJOR = ("IndexFlat", "IndexFlatL2", "IndexFlatIP")
 
 class FaissAdapter(Adapter):
     name = library = "faiss"
+    lists_setting = "nprobe"
     tunable: Mapping[str, Setting] = MappingProxyType({"ef": Setting(1), "nprobe": Setting(1)})
 
     @classmethod
@@ -178,6 +179,14 @@ class FaissAdapter(Adapter):
     ) -> Iterator[Callable[[Array], object]]:
         with faiss_search.searching(self._index, k, settings, allowed, 1, 1) as search:
             yield search
+
+    def list_sizes(self) -> Slots | None:
+        return faiss_lists.sizes(self._cores[0]) if self.n_lists and len(self._cores) == 1 else None
+
+    def part_metrics(self) -> Mapping[str, str]:
+        names = {getattr(library(), constant): name for name, constant in METRIC_NAMES.items()}
+        kinds = faiss_parts.metrics(self._index)
+        return {part: names.get(kind, f"faiss metric {kind}") for part, kind in kinds.items()}
 
     def with_links(self, links: Array) -> Any:
         return faiss_links.relinked(self._index, links)

@@ -26,9 +26,11 @@ def ids(index: Any) -> Array:
     listed = _listed_ids(index)
     if is_a(index, "IndexIVFFlatDedup"):
         listed = np.append(listed, _copies(index, listed)[0])
+    listed = np.append(listed, _dropped(index, listed))
     if len(listed) != index.ntotal:
         raise InputError(
-            f"this faiss index counts {index.ntotal:,} points, but its lists hold {len(listed):,}"
+            f"this faiss index counts {index.ntotal:,} points, but its lists hold {len(listed):,}. "
+            "faiss counts a vector that holds NaN or infinity, but puts it in no list"
         )
     if is_a(index, "IndexIVFPQR") and not are_row_numbers(listed, index.ntotal):
         raise InputError(
@@ -38,8 +40,27 @@ def ids(index: Any) -> Array:
     return listed
 
 
+def _dropped(index: Any, listed: Array) -> Array:
+    """Return the ids that are in no list, as no centroid is nearest to NaN, if they can be told."""
+    if not (0 < len(listed) < index.ntotal and is_a(_lists(index), "ArrayInvertedLists")):
+        return listed[:0]
+    absent = np.setdiff1d(np.arange(index.ntotal), listed)
+    return absent if len(listed) + len(absent) == index.ntotal else listed[:0]
+
+
+def sizes(index: Any) -> Array:
+    """Return the length of each list."""
+    return np.fromiter(map(_lists(index).list_size, range(index.nlist)), np.int64)
+
+
 def vectors(index: Any) -> Array:
-    """Return the vector of each slot."""
+    """Return the vector of each slot, with NaN for those that are in no list."""
+    points = _listed_vectors(index)
+    dropped = np.full((index.ntotal - len(points), index.d), np.nan, np.float32)
+    return np.vstack([points, dropped]) if len(dropped) else points
+
+
+def _listed_vectors(index: Any) -> Array:
     faiss, listed = library(), _listed_ids(index)
     points = np.empty((len(listed), index.d), np.float32)
     if is_a(index, "IndexIVFFlat") and not is_a(index, "IndexIVFFlatPanorama"):
@@ -93,8 +114,7 @@ def _lists(index: Any) -> Any:
 
 def _sizes(index: Any) -> Iterator[tuple[int, int]]:
     """Yield the number and length of each list that is not empty."""
-    sizes = enumerate(map(_lists(index).list_size, range(index.nlist)))
-    return ((number, size) for number, size in sizes if size)
+    return ((number, size) for number, size in enumerate(sizes(index).tolist()) if size)
 
 
 def _copy_of(index: Any, field: str, number: int, length: int) -> Array:

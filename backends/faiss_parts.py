@@ -61,6 +61,20 @@ def storage(core: Any) -> Any:
     return downcast(core.storage) if is_a(core, *GRAPH_CORES) else core
 
 
+def metrics(index: Any) -> dict[str, int]:
+    """Return the metric of each part that ranks vectors, by a name for that part."""
+    found = {}
+    for number, core in enumerate(all_cores := cores(index)):
+        name = "the index" if len(all_cores) == 1 else f"shard {number}"
+        found[name] = core.metric_type
+        if is_a(core, "IndexIVF"):
+            found[f"{name}'s quantiser"] = core.quantizer.metric_type
+    for part in parts(index):
+        if is_a(part, "IndexRefine"):
+            found["the refiner"] = part.refine_index.metric_type
+    return found
+
+
 def labels(index: Any) -> Array:
     """Return the id that a search gives for each slot."""
     if is_a(index, "IndexIVF"):

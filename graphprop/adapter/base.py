@@ -125,6 +125,8 @@ class Adapter:
     treats_stored_as_new: bool = False
     #: How many inverted lists it has. Their centroids fit stored points better than new ones.
     n_lists: int = 0
+    #: The name of the setting that says how many of those lists a search probes.
+    lists_setting: str | None = None
     #: False if a flag or a wrapper makes `search` differ from the HNSW search of its `layers`.
     replayable: bool = True
 
@@ -236,6 +238,14 @@ class Adapter:
     def adjacent(self) -> Callable[[int], Iterable[int]] | None:
         """Return a function that lists a slot's neighbours in both directions, if that is cheap."""
         return None
+
+    def list_sizes(self) -> Slots | None:
+        """Return the length of each inverted list, if the slots run through the lists in turn."""
+        return None
+
+    def part_metrics(self) -> Mapping[str, str]:
+        """Return the metric of each part that has its own, such as a quantiser, by its name."""
+        return {}
 
     def with_rows(self, slots: Slots, distances: Floats) -> Any:
         """Return a copy of a source that has an `oracle`, with these neighbours instead.

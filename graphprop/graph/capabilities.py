@@ -25,6 +25,7 @@ class Search:
         self._adapter, self.n_lists = adapter, adapter.n_lists
         self.treats_stored_as_new = adapter.treats_stored_as_new
         self.replayable = adapter.replayable
+        self.lists_setting, self.list_sizes = adapter.lists_setting, adapter.list_sizes
         #: The user's own function is never told what is `allowed`, so its filter cannot be lifted.
         self.is_function = isinstance(adapter, SearchCallable)
         self.depends_on_batch = self.is_function or adapter.defines("for_batch")
@@ -99,6 +100,10 @@ class Description:
     """What the source says of itself, whatever the user has said of it."""
 
     def __init__(self, adapter: Adapter) -> None:
+        self.part_metrics, self.has_own_filter = adapter.part_metrics, adapter.has_own_filter
+        #: True if the stored vectors are lossy, and reading them means decoding them all.
+        self.encoded = adapter.lossy and adapter.points is None
+        self.half_precision = adapter.half_precision
         self.metric, self.records_metric = adapter.metric, adapter.records_metric
         self.lossy, self.side_files = adapter.lossy, adapter.side_files
         self._code_for = adapter.code_for

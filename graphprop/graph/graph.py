@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.points.space import DenseSpace, Space
+from .._core.points.space import Space
 from .._core.typing import Array, Mask, Metric, Settings, Slots
 from .._utils.validation import as_count
 from ..adapter import Adapter, IdMap, Layers, Oracle
@@ -169,10 +169,10 @@ class Graph:
         """Return the graph as it is without any filter, or None if that cannot be searched."""
         return None if self.searcher and self.searcher.is_function else self.allowing_all()
 
-    def measured_in(self, space: DenseSpace) -> "Graph":
-        """Return a view whose points are these, under their metric."""
+    def measured_in(self, space: Space) -> "Graph":
+        """Return a view whose points are these, under their metric if they name one."""
         view = copy.copy(self)
-        view._space, view.metric = space, space.metric
+        view._space, view.metric = space, getattr(space, "metric", self.metric)
         return view
 
     def with_source(self, source: Any) -> "Graph":
