@@ -9,6 +9,7 @@ import os
 import traceback
 import zlib
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -72,6 +73,11 @@ class Case:
         finally:
             assert source.state() == before, "the source changed"
             assert np.array_equal(points, source.data.points), "the points changed"
+        if function is gp.tune:  # times never repeat
+            results = [
+                replace(one, latency=None, tried=[replace(c, latency=None) for c in one.tried])
+                for one in results
+            ]
         told = {(str(one), json.dumps(one.to_dict(), allow_nan=False)) for one in results}
         assert len(told) == 1, f"threads changed the result: {[text for text, _ in told]}"
         return results[0]

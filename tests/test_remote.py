@@ -117,6 +117,14 @@ def test_tune_raises_the_number_and_keeps_the_word():
     assert table.rows_read == 1000
 
 
+def test_tune_tries_each_word_that_is_not_set_and_never_picks_a_leak():
+    graph = gp.as_graph(TableAdapter(Table(), None, in_stock=True))
+    tuned = gp.tune(graph, target=0.8, queries=QUERIES[:200], rng=0)
+    passed = {one.settings["filtering"] for one in tuned.tried if one.passed}
+    assert tuned.settings["filtering"] in passed == {"before", "after"}
+    assert "never" in [one.settings["filtering"] for one in tuned.tried]
+
+
 def test_each_graph_of_one_adapter_has_its_own_rows_and_sees_changes():
     table = Table()
     adapter = TableAdapter(table, None)

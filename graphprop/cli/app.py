@@ -20,7 +20,7 @@ EXIT_INTERRUPTED = 130
 COMMANDS = {
     "check": "check",
     "diagnose": "health",
-    "tune": "health",
+    "tune": "tune",
     "repair": "health",
     "fit": "classify",
     "predict": "classify",

@@ -1,4 +1,4 @@
-"""`graphprop diagnose`, `tune` and `repair`."""
+"""`graphprop diagnose` and `repair`."""
 
 import textwrap
 from pathlib import Path
@@ -11,7 +11,7 @@ from .._utils.files import atomic_path
 from ..errors import InputError
 from ..graph import Graph
 from . import options
-from .app import EXIT_FOR_VERDICT, progress_bar
+from .app import progress_bar
 from .outputs import (
     OUTPUT,
     WritingCommand,
@@ -59,43 +59,6 @@ def diagnose(
     for number, finding in enumerate(found.findings, 1):
         click.secho(f"\n{number}. {finding.cause}", bold=True)
         click.echo(f"{_wrapped(finding.summary, '   ')}\n{_wrapped(finding.advice, '   ')}")
-
-
-@click.command(cls=WritingCommand, short_help="Find the cheapest setting for a recall.")
-@options.graph_argument
-@options.queries_option
-@options.k_option
-@click.option("--target", default=0.95, show_default=True, help="The query recall to reach.")
-@options.seed_option
-@html_option
-@options.json_option
-def tune(
-    graph: Graph,
-    queries: Array | None,
-    k: int | None,
-    target: float,
-    seed: int | None,
-    html: Path | None,
-    as_json: bool,
-) -> None:
-    """Find the cheapest search setting at which SOURCE reaches a recall.
-
-    Exits with 1 if none does.
-    """
-    with progress_bar():
-        tuned = health.tune(graph, k, target=target, queries=queries, rng=seed)
-        if html is not None:
-            view = graph.with_settings(**tuned.recall.settings)
-            found = health.diagnose(view, k, queries=queries, rng=seed)
-            write_report(html, tuned, found, verdict=tuned.verdict())
-    if as_json:
-        options.echo_json(tuned)
-    else:
-        click.echo(_wrapped(str(tuned)))
-        for point in tuned.curve:
-            setting = f"{tuned.setting}={point.setting:g}"
-            click.echo(f"  {setting:16}{point.recall:.3f}  ({point.low:.3f} to {point.high:.3f})")
-    click.get_current_context().exit(EXIT_FOR_VERDICT[tuned.reached])
 
 
 @click.command(cls=WritingCommand)

@@ -207,6 +207,14 @@ class Graph:
         view._chosen_settings = {**self._chosen_settings, **checked}
         return view
 
+    @property
+    def open_choices(self) -> dict[str, tuple[str | bool, ...]]:
+        """The values of each setting that is a word or a switch, unless the user has set it."""
+        offered = self._adapter.tunable.items()
+        return {
+            n: one.choices for n, one in offered if one.choices and n not in self._chosen_settings
+        }
+
     def slots_at(self, positions: Slots) -> Slots:
         """Return the slots of eligible points, numbered from 0 to `len(self)` - 1."""
         return positions if self.eligible_slots is None else self.eligible_slots[positions]

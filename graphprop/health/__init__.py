@@ -2,6 +2,8 @@
 
 from .diagnosis import Diagnosis, diagnose
 from .findings import Finding
-from .tuning import Tuning, tune
+from .latency import Latency
+from .tuning import tune
+from .tuning_result import Combination, Tuning
 
-__all__ = ["Diagnosis", "Finding", "Tuning", "diagnose", "tune"]
+__all__ = ["Combination", "Diagnosis", "Finding", "Latency", "Tuning", "diagnose", "tune"]

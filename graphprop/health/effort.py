@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from .._core.typing import Settings
+from ..adapter import Setting
+from ..audit.source import QuerySource
 from ..audit.trial import FixedSample, Measurement
 from ..report.parts import Curve
 
@@ -31,17 +33,22 @@ def describe_curve(setting: str, curve: Sequence[CurvePoint], in_force: Settings
     return Curve("Recall against search effort", setting, points, in_force.get(setting))
 
 
+def useful_range(setting: Setting, source: QuerySource) -> tuple[float, float]:
+    """Return the lowest and the highest value that are worth trying."""
+    lowest = max(setting.lowest, source.k * setting.at_least_k)
+    highest = min(setting.ceiling, setting.highest)
+    if setting.integer:
+        highest = min(highest, source.graph.ids.size)
+    return lowest, max(highest, lowest)
+
+
 class EffortCurve:
     """Measures a trial at values of its graph's first tunable setting, and keeps the curve."""
 
     def __init__(self, trial: FixedSample) -> None:
         self.trial, self.graph = trial, trial.source.graph
         self.name, self.setting = next(iter(self.graph.tunable.items()))
-        self.lowest = max(self.setting.lowest, trial.source.k * self.setting.at_least_k)
-        self.highest = min(self.setting.ceiling, self.setting.highest)
-        if self.setting.integer:
-            self.highest = min(self.highest, self.graph.ids.size)
-        self.highest = max(self.highest, self.lowest)
+        self.lowest, self.highest = useful_range(self.setting, trial.source)
         self.measured: dict[float, Measurement] = {}
 
     @classmethod
