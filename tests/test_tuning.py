@@ -215,8 +215,10 @@ def test_stand_ins_cannot_judge_a_setting_that_their_replay_ignores():
     class WithMode(HnswlibAdapter):
         tunable = MappingProxyType({**HnswlibAdapter.tunable, "mode": Setting(choices=("a", "b"))})
 
+    adapter = WithMode(hnswlib_index(POINTS), None)
+    assert list(gp.tune(adapter, rng=0).tried[0].settings) == ["ef"]
     with pytest.raises(ValueError, match=r"needs `queries`.*what mode changes"):
-        gp.tune(WithMode(hnswlib_index(POINTS), None))
+        gp.tune(adapter, grid={"mode": ["a", "b"]})
 
 
 @pytest.mark.parametrize(

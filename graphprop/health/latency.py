@@ -16,7 +16,7 @@ from ..graph import Graph
 QUERIES_A_TURN = 10
 FEWEST_TURNS, MOST_TURNS = 2, 10
 # Beyond the fewest turns, timing may add this share to the time that recall took.
-SHARE_OF_TIME = 0.1
+SHARE_OF_TIME = 0.02
 # The views that may be chosen go on for this long even so.
 SECONDS_FOR_FINALISTS = 1.0
 

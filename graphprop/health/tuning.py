@@ -97,7 +97,10 @@ def tune(
         start = time.perf_counter()
         source = source_of_new_queries(graph, k, queries, generator, n_jobs)
         names = [*graph.tunable, *listed] if grid is None else list(listed)
-        _require_replayable(source, names)
+        if source.description()["method"] == "replay":
+            if grid is None:  # a replay heeds the beam alone
+                names, listed = names[:1], {}
+            _require_beam(graph, names)
         trial, results = _measure(source, listed, names, target, confidence, generator)
         finalists = _finalists(results, names, graph.tunable)
         views = [graph.with_settings(**result.settings) for result in results]
@@ -171,11 +174,10 @@ def _listed_values(graph: Graph, grid: Any) -> Mapping[str, Sequence[Any]]:
     return listed
 
 
-def _require_replayable(source: QuerySource, names: Sequence[str]) -> None:
-    if source.description()["method"] == "replay" and (layers := source.graph.layers):
-        for name in names:
-            if name != layers.beam_setting:
-                raise NeedsQueriesError(f"a replay of the search cannot show what {name} changes")
+def _require_beam(graph: Graph, names: Sequence[str]) -> None:
+    for name in names:
+        if graph.layers and name != graph.layers.beam_setting:
+            raise NeedsQueriesError(f"a replay of the search cannot show what {name} changes")
 
 
 def _measure(
