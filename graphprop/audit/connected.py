@@ -91,6 +91,7 @@ def check_connected(
     confidence = as_number("confidence", confidence, 0, 1)
     one_of("method", method, ("auto", "exact", "sublinear"))
     graph, generator, meter = as_graph(graph), np.random.default_rng(rng), Meter()
+    graph.refuse_partition("check_connected")
     adjacent = graph.adjacent()
     if adjacent is not None and (method == "exact" or (method == "auto" and _is_small(graph))):
         adjacent = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal
 
 from .._core.typing import Array, Floats
@@ -20,6 +21,9 @@ NEEDS_POINTS = (
     "what the index loses by compressing its vectors is unknown, so give the original `points` "
     "(on the command line, --points)"
 )
+#: Without a threshold, a group is called poor if it loses more than one neighbour in ten.
+POOR_RECALL = 0.9
+GROUPS_SHOWN = 100  # a report's table should stay short enough to read
 VERDICTS = {True: "It reaches", False: "It is below", None: "Undecided: it is too close to"}
 
 
@@ -78,7 +82,7 @@ class RecallResult(Result):
     threshold: float | None
     #: Whether recall reaches `threshold`; None if that is undecided or none was given.
     passed: bool | None
-    #: How many of the ids that the searches returned are forbidden by the filter. Any fails a gate.
+    #: How many of the returned ids the filter or partition forbids. Any fails a gate.
     leaked: int
     #: The total distance to the wrong neighbours over that to the true ones that they replace.
     #: None if there are none, or if distances can be negative.
@@ -101,6 +105,10 @@ class RecallResult(Result):
     lossy_vectors: bool
     #: What was asked of the graph.
     cost: Cost
+    #: True if a filter or a partition restricted both the searches and the true neighbours.
+    filtered: bool = False
+    #: How many partitions there are, if each search kept to one.
+    partitions: int | None = None
     #: The result of each group, worst first, if `groups` were given. Missing labels form the
     #: group None. With a threshold, their intervals all hold together.
     groups: "dict[Any, RecallResult] | None" = field(default=None, repr=False)
@@ -118,6 +126,8 @@ class RecallResult(Result):
     @property
     def needs_points(self) -> bool:
         """Whether the gate is undecided only because it was judged on compressed vectors."""
+        if self.groups:
+            return self.passed is None and all(one.needs_points for one in self.groups.values())
         return self.threshold is not None and self.passed is None and self.low >= self.threshold
 
     def to_frame(self) -> Any:
@@ -128,12 +138,69 @@ class RecallResult(Result):
         return require("pandas").DataFrame(columns)
 
     def describe(self) -> Iterator[Part]:
+        if self.groups:
+            yield self._table_of(self.groups)
         label = f"true neighbours found, of {self.k}"
         yield Bars("Recall of each sampled row", label, self.histogram)
         if self.worst:
             name = "Query" if self.method == "queries" else "Point"
             rows = [(row.id, f"{row.recall:.2f}", examples(row.missing)) for row in self.worst]
             yield Table("Worst rows", [name, "Recall", "Missing neighbours"], rows)
+
+    def _table_of(self, groups: "dict[Any, RecallResult]") -> Table:
+        verdicts = {True: "passes", False: "fails", None: "undecided"}
+        header = ["Group", "Recall", "Range" if self.estimated else "Interval", "Checked"]
+        header += ["Leaked"] * bool(self.leaked) + ["Verdict"] * (self.threshold is not None)
+        rows = [
+            [
+                "(no label)" if label is None else label,
+                f"{one.value:.3f}",
+                "exact" if one.exact else f"{one.low:.3f} to {one.high:.3f}",
+                f"{one.samples:,}",
+                *[f"{one.leaked:,}"] * bool(self.leaked),
+                *[verdicts[one.passed]] * (self.threshold is not None),
+            ]
+            for label, one in islice(groups.items(), GROUPS_SHOWN)
+        ]
+        shown = f": the worst {len(rows)} of {len(groups):,}" * (len(rows) < len(groups))
+        return Table(f"Recall by group{shown}", header, rows)
+
+    def about_groups(self) -> str | None:
+        """Say how many groups are bad, and name the worst."""
+        if not self.groups:
+            return None
+        label, worst = next(iter(self.groups.items()))
+        name = "the one without a label" if label is None else repr(label)
+        count = self._count_bad(list(self.groups.values()))
+        text = f"{count}. The worst is {name}, at {worst.figure()}."
+        if names := examples(self.unmeasured_groups):
+            text += f" Groups with no new query were not measured: {names}."
+        return text
+
+    def _count_bad(self, groups: "list[RecallResult]") -> str:
+        gated = self.threshold is not None
+        bar = POOR_RECALL if self.threshold is None else self.threshold
+        bad = sum(one.high < bar for one in groups)
+        unsure = sum((one.low if gated else one.value) < bar <= one.high for one in groups)
+        low = f"below {bar:g}" if gated else f"poor (under {bar:g})"
+        total = f"{len(groups):,} group{'s' * (len(groups) > 1)}"
+        if bad:
+            more = f", and may be in {unsure:,} more" if unsure else ""
+            return f"Recall is {low} in {bad:,} of {total}{more}"
+        if unsure and self.passed is False and self.high < bar:
+            return f"Recall is {low} overall, though no single group has enough rows to show it"
+        if unsure:
+            subject = "Undecided: recall" if gated else "Recall"
+            return f"{subject} may be {low} in {unsure:,} of {total}"
+        return f"Recall {'reaches' if gated else 'measures at least'} {bar:g} in each of {total}"
+
+    def about_filter(self) -> str | None:
+        """Say that the recall is filtered, if it is."""
+        if not self.filtered:
+            return None
+        if self.partitions:
+            return f"This is filtered recall, within each of {self.partitions:,} partitions."
+        return "This is filtered recall, among the points that the filter admits."
 
     def figure(self) -> str:
         """Return the value with its interval and sample size."""
@@ -153,14 +220,13 @@ class RecallResult(Result):
             f"{self.kind.capitalize()} recall@{self.k} is {self.figure()}; "
             f"{conditions(self.metric, self.settings, self.lossy_vectors)}."
         )
-        sentences = [text, self.note]
+        sentences = [text, self.about_groups(), self.about_filter(), self.note]
         if self.leaked:
             outcome = "" if self.threshold is None else ", so it fails"
-            sentences.append(
-                f"The searches returned {self.leaked:,} ids that the filter forbids{outcome}."
-            )
+            where = "from other partitions" if self.partitions else "that the filter forbids"
+            sentences.append(f"The searches returned {self.leaked:,} ids {where}{outcome}.")
         elif self.needs_points:
             sentences.append(f"Undecided: {NEEDS_POINTS}.")
-        elif self.threshold is not None:
+        elif self.threshold is not None and not self.groups:
             sentences.append(f"{VERDICTS[self.passed]} {self.threshold:g}.")
         return " ".join(filter(None, sentences))

@@ -26,8 +26,10 @@ class Rows:
 class Judge:
     """Compares rows with closer points. A tie, within the metric's tolerance, is no error."""
 
-    def __init__(self, space: Space, distance: Distance, ids: IdMap) -> None:
-        self.space, self.distance, self.ids = space, distance, ids
+    def __init__(
+        self, space: Space, distance: Distance, ids: IdMap, partitioned: bool = False
+    ) -> None:
+        self.space, self.distance, self.ids, self.partitioned = space, distance, ids, partitioned
         self.tolerance = float32_rounding(space)
 
     def radii(self, rows: Rows) -> Floats:
@@ -51,14 +53,22 @@ class Judge:
         return np.logical_and.accumulate(closer, axis=1).sum(axis=1), slots, distances
 
     def recalls(self, rows: Rows, slots: Slots, distances: Floats) -> Floats:
+        return self._shares(rows, self.misses(rows, slots, distances)[0])
+
+    def _shares(self, rows: Rows, misses: Slots) -> Floats:
         k: int = rows.slots.shape[1]
-        return (k - self.misses(rows, slots, distances)[0]) / k
+        if not self.partitioned:
+            return (k - misses) / k
+        # A short row misses every point that it could have held, so together they are all there is.
+        wanted = np.minimum((rows.slots >= 0).sum(axis=1) + misses, k).clip(min=1)
+        shares: Floats = (wanted - misses) / wanted
+        return shares
 
     def score(self, names: Array, rows: Rows, slots: Slots, distances: Floats) -> Scored:
         """Score the rows of the named queries against their true neighbours."""
         k = rows.slots.shape[1]
         misses, missed, missed_distances = self.misses(rows, slots, distances)
-        recalls = (k - misses) / k
+        recalls = self._shares(rows, misses)
         replaced = (np.arange(k) < misses[:, None]) & (rows.slots[:, ::-1] >= 0)
         signed = (missed_distances < 0) | (not self.distance.has_ratios)
         return Scored(

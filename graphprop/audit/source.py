@@ -13,7 +13,7 @@ from .._core.scan.ranking import nearest_candidates
 from .._core.typing import Array, Floats, Mask, Slots
 from .._utils.validation import thread_count
 from ..errors import InputError
-from ..exact import Scanner
+from ..exact import PartitionScanner, Scanner
 from ..graph import Graph
 from ..graph.chunked_space import Nearest, merge_nearest
 from ..graph.labels import Labels, read_labels
@@ -78,9 +78,48 @@ class QuerySource:
         #: Where rows are read; None if they are searched for.
         self.oracle = graph.oracle if queries is None else None
         self.scanner = Scanner(self.space, graph.eligible_slots, self.n_threads)
-        self.judge = Judge(self.space, distance_of(graph.metric), graph.ids)
+        self.judge = Judge(
+            self.space, distance_of(graph.metric), graph.ids, graph.partition is not None
+        )
         #: The group of each query, if the result is to be split.
         self.groups = None if groups is None else self._read_groups(groups)
+        self._partitions = graph.partition and PartitionScanner(
+            self.space, graph.eligible_slots, graph.partition, self.n_threads
+        )
+        #: The code of the partition that each group of given queries is searched in.
+        self._homes = None if queries is None else self._find_partitions()
+
+    def _find_partitions(self) -> Array | None:
+        if (partition := self.graph.partition) is None:
+            return None
+        if self.groups is None:
+            raise InputError(
+                "this graph has a partition, so each query needs the label to search in: "
+                "pass those as `groups` (on the command line, --groups)"
+            )
+        codes = {name: code for code, name in enumerate(partition.names) if name is not None}
+        for name in self.groups.names:
+            if name not in codes:
+                raise InputError(
+                    f"a query is in the group {name!r}, but no point is in that partition; "
+                    f"they have labels such as {list(codes)[:3]}"
+                )
+        return np.array([codes[name] for name in self.groups.names], partition.codes.dtype)
+
+    def within(self, sample: Slots) -> Array | None:
+        """Return the code of each query's partition, or None if the graph has none."""
+        if self.graph.partition is None:
+            return None
+        if self._homes is None or self.groups is None:
+            return self.graph.partitions_of(self.slots(sample))
+        return self._homes.take(self.groups.codes[sample])
+
+    def _within(self, queries: Queries, within: Array | None) -> Array | None:
+        """Stored points tell their own partitions."""
+        if within is None and self.graph.partition is not None:
+            assert self.queries is None
+            return self.graph.partition.codes.take(queries.slots)
+        return within
 
     def _read_groups(self, groups: Any) -> Labels:
         if self.queries is None:
@@ -130,6 +169,8 @@ class QuerySource:
             "estimated": self.estimated,
             "drift": False,
             "stored_queries": self.set_aside,
+            "filtered": self.graph.filtered,
+            "partitions": self._partitions and int(np.count_nonzero(self._partitions.labels.sizes)),
             "cost": Cost.of(self.meter),
         }
 
@@ -152,6 +193,11 @@ class QuerySource:
     def name(self, query: Any) -> Any:
         return self.names(np.array([query])).tolist()[0]
 
+    def by_partition(self, sample: Slots) -> Slots | None:
+        """Return the order in which batches should take a sample, to read each partition once."""
+        within = self.within(sample)
+        return None if within is None else np.argsort(within, kind="stable")
+
     def batches(self, count: int) -> Iterator[slice]:
         return self.scanner.batches(count, self.scan_width)
 
@@ -161,23 +207,35 @@ class QuerySource:
         return self.space.query_probes(self.queries[sample])
 
     def nearest(
-        self, queries: Queries, radii: Floats | None = None, *, k: int | None = None
+        self,
+        queries: Queries,
+        radii: Floats | None = None,
+        *,
+        k: int | None = None,
+        within: Array | None = None,
     ) -> tuple[Slots, Floats]:
-        """Scan for one batch's true neighbours."""
+        """Scan for one batch's true neighbours. Given queries need `within` in a partition."""
+        if self._partitions and (within := self._within(queries, within)) is not None:
+            sizes = self._partitions.labels.sizes
+            self.meter.points += int(sizes[np.unique(within)].sum())
+            self.meter.distances += int(sizes[within].sum())
+            return self._partitions.nearest(queries, within, k or self.k, radii)
         self.meter.points += len(self.graph)
         self.meter.distances += len(self.graph) * len(queries)
         return self.scanner.nearest(queries, k or self.k, radii, total=self.n_drawn)
 
     def ground_truth(self, sample: Slots) -> GroundTruth:
+        wide = self.nearest(self.prepare(sample), k=self.scan_width, within=self.within(sample))
         if not self.space.slow_to_read:
-            return self.nearest(self.prepare(sample))
-        wide = self.nearest(self.prepare(sample), k=self.scan_width)
+            return wide
         return wide[0][:, : self.k], wide[1][:, : self.k], *wide
 
     def score(self, sample: Slots, truth: GroundTruth = ()) -> Scored:
         """Score one batch. Without `truth`, each row's own radius prunes the scan for it."""
         rows = self.rows(sample, truth[2:])
-        nearest = truth[:2] or self.nearest(rows.queries, self.judge.radii(rows))
+        nearest = truth[:2] or self.nearest(
+            rows.queries, self.judge.radii(rows), within=self.within(sample)
+        )
         return self.judge.score(self.names(sample), rows, *nearest)
 
     def estimate(self, scored: Scored, rule: StoppingRule, size: int | None = None) -> Estimate:
@@ -186,39 +244,56 @@ class QuerySource:
 
     def rows(self, sample: Slots, known: GroundTruth = ()) -> Rows:
         """Read or search for the sample's rows, and measure them."""
-        queries = self.prepare(sample)
+        queries, within = self.prepare(sample), self.within(sample)
         self.meter.points += len(sample)
         if self.oracle is not None:
             offsets, entries = self.oracle.read_neighbors(queries.slots, self.meter)
             return self.rank(queries, offsets, entries, known)
         if self.queries is not None:
-            return self.rank_found(queries, self._search(self.queries[sample], self.k), known)
-        found = self._search(self.space.vectors(queries.slots), self.k + 1)
+            return self.rank_found(
+                queries, self._search(self.queries[sample], self.k, within), known, within
+            )
+        found = self._search(self.space.vectors(queries.slots), self.k + 1, within)
         return self.rank_found(queries, without_self(found, queries.slots, self.k), known)
 
-    def rank_found(self, queries: Queries, found: Slots, known: GroundTruth = ()) -> Rows:
+    def rank_found(
+        self, queries: Queries, found: Slots, known: GroundTruth = (), within: Array | None = None
+    ) -> Rows:
         """Rank the results of searches, and count those that the filter forbids."""
-        rows = self.rank(queries, *flatten_rows(found), known)
-        return replace(rows, leaked=self.graph.count_forbidden(found))
+        rows = self.rank(queries, *flatten_rows(found), known, within)
+        if (forbidden := self.graph.count_forbidden(found)) is None:
+            return rows
+        return replace(rows, leaked=forbidden if rows.leaked is None else forbidden + rows.leaked)
 
     def count_searches(self, count: int) -> None:
         self.meter.searches += count
         self.meter.neighbors += count * self.k
 
-    def _search(self, vectors: Any, k: int) -> Slots:
+    def _search(self, vectors: Any, k: int, within: Array | None) -> Slots:
         self.count_searches(len(vectors))
-        return self.graph.search(vectors, k, self.n_threads, batch=self.size)
+        return self.graph.search(vectors, k, self.n_threads, self.size, within)
 
     def rank(
-        self, queries: Queries, offsets: Slots, entries: Slots, known: GroundTruth = ()
+        self,
+        queries: Queries,
+        offsets: Slots,
+        entries: Slots,
+        known: GroundTruth = (),
+        within: Array | None = None,
     ) -> Rows:
         """Keep each query's k nearest candidates, less itself, repeats, padding and the deleted.
 
         `known` are slots and their distances from each query, which need not be read again.
+        Candidates outside a query's partition are dropped too, and counted as leaked.
         """
         usable = (entries >= 0) & (entries != np.repeat(queries.slots, np.diff(offsets)))
         if self.graph.eligible is not None:
             usable &= self.graph.eligible[entries]
+        leaked = None
+        if self.graph.partition and (within := self._within(queries, within)) is not None:
+            outside = self.graph.partition.codes[entries] != np.repeat(within, np.diff(offsets))
+            leaked = np.diff(np.append(0, np.cumsum(usable & outside))[offsets])
+            usable &= ~outside
         count = int(np.count_nonzero(usable))
         self.meter.points += count
         self.meter.distances += count
@@ -227,7 +302,7 @@ class QuerySource:
             usable &= unknown
         offsets, entries = np.append(0, np.cumsum(usable))[offsets], entries[usable]
         nearest = nearest_candidates(self.space, queries, offsets, entries, self.k, self.n_threads)
-        return Rows(queries, *merge_nearest([nearest, listed]) if known else nearest)
+        return Rows(queries, *merge_nearest([nearest, listed]) if known else nearest, leaked)
 
 
 def _look_up(

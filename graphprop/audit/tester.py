@@ -128,7 +128,9 @@ def check_knn(
     if max_queries is not None:
         max_queries = as_count("max_queries", max_queries, 0)
 
-    source = QuerySource(as_graph(graph), k, queries, n_jobs)
+    graph = as_graph(graph)
+    graph.refuse_partition("check_knn")
+    source = QuerySource(graph, k, queries, n_jobs)
     search = WitnessSearch(source, max_queries, np.random.default_rng(rng))
     run = partial(_auto if method == "auto" else partial(_paper, constants=constants), search)
     with source.graph.naming_points():

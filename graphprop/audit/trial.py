@@ -22,8 +22,11 @@ GROWTH_FOR_GROUPS = 10
 
 
 def _scores(source: QuerySource, sample: Slots, truth: Truth | None) -> list[Scored]:
+    order = source.by_partition(sample)
+    sample = sample if order is None else sample[order]
     batches = (sample[batch] for batch in source.batches(len(sample)))
-    return [source.score(batch, truth.all_of(batch) if truth else ()) for batch in batches]
+    parts = [source.score(batch, truth.all_of(batch) if truth else ()) for batch in batches]
+    return parts if order is None or not parts else [Scored.join(parts).take(np.argsort(order))]
 
 
 def measure_until(

@@ -9,6 +9,8 @@ from .source import GroundTruth, QuerySource
 
 class Truth:
     def __init__(self, source: QuerySource, sample: Slots) -> None:
+        if (order := source.by_partition(sample)) is not None:
+            sample = sample[order]
         self.source, self._sample, self._order = source, sample, np.argsort(sample)
         source.n_drawn += len(sample)
         if source.space.slow_to_read and source.queries is None:

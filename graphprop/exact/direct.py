@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -34,6 +35,14 @@ class DirectScanner:
         self._tree: Tree | None = None
         self._basis_sought = self._tree_sought = False
         self._tree_cost = 0.0
+
+    def among(self, targets: Slots) -> Self:
+        """Return a scanner of a few of the targets, which borrows the frame and tries nothing."""
+        other = type(self)(self.space, targets, self.n_threads)
+        other._basis_sought = other._tree_sought = True
+        if self.space.dense:
+            other._frame = self._frame
+        return other
 
     def batches(self, count: int, k: int) -> Iterator[slice]:
         """Split `count` queries into batches that `nearest` can take within its memory."""

@@ -30,6 +30,21 @@ class Search:
         self.is_function = isinstance(adapter, SearchCallable)
         self.depends_on_batch = self.is_function or adapter.defines("for_batch")
 
+    def require_partitions(self) -> None:
+        """Raise unless a search can keep to one partition."""
+        if not self._adapter.filters:
+            raise InputError(
+                f"{self._adapter.name} cannot search with a filter, so it takes no partition: "
+                "wrap your own function search(queries, k, partition=label) instead"
+            )
+        if self.is_function:
+            try:
+                self._adapter.check_setting("partition", None)
+            except InputError:
+                raise InputError(
+                    "with a partition, the callable must take search(queries, k, partition=label)"
+                ) from None
+
     def single(
         self, k: int, settings: Settings, allowed: Mask | None
     ) -> AbstractContextManager[Callable[[Array], object] | None]:
@@ -76,10 +91,13 @@ class NeighborLists:
         """How many lists have each length, the point itself not counted."""
         return self.oracle.survey()
 
-    def default_k(self) -> int:
+    def default_k(self, partition_sizes: Slots | None) -> int:
         if self.recorded_k:
             return self.recorded_k
         counts, usual = self.length_counts, USUAL_IN_A_TABLE if self.fixed_width else 0.5
+        if partition_sizes is not None:  # the rows of a small partition are short for good reason
+            small = partition_sizes[partition_sizes < len(counts)]
+            counts = (counts - np.bincount(small - 1, small, len(counts))).clip(min=0)
         shortest, longest = int(np.flatnonzero(counts)[0]), len(counts) - 1
         k = longest if counts[longest] >= usual * counts.sum() else shortest
         if k == 0:

@@ -10,6 +10,7 @@ from .._core.points.space import Queries, Space
 from .._core.scan.ranking import nearest_candidates
 from .._core.typing import Array, Floats, Slots
 from ..errors import InputError
+from .labels import positions_by_code
 from .stores import Piece, Store
 
 MOST_GATHERED_VALUES = 2**28
@@ -70,7 +71,7 @@ class ChunkedSpace(Space):
         listed = np.arange(slots.start, slots.stop) if isinstance(slots, range) else slots
         rows = listed if self.rows is None else self.rows[listed]
         homes = np.searchsorted(bounds, rows, "right") - 1
-        return [Piece(home, listed[group], rows[group]) for home, group in _groups(homes)]
+        return [Piece(home, listed[group], rows[group]) for home, group in positions_by_code(homes)]
 
     def vectors(self, slots: Slots) -> Array:
         held, vectors = self._held
@@ -108,7 +109,7 @@ class ChunkedSpace(Space):
         candidates = candidates[offsets[0] : offsets[-1]]
         rows = candidates if self.rows is None else self.rows[candidates]
         jobs = []
-        for home, group in _groups(np.searchsorted(self.store.bounds, rows, "right") - 1):
+        for home, group in positions_by_code(np.searchsorted(self.store.bounds, rows, "right") - 1):
             slots, first, places = np.unique(candidates[group], True, True)
             piece = Piece(home, slots, rows[group][first])
             jobs.append((piece, partial(_rank, owners[group], places)))
@@ -131,13 +132,6 @@ class ChunkedSpace(Space):
                 "as a C-ordered .npy; these are in chunks, and too many to gather"
             )
         return self.make_local(self.vectors(np.arange(self.size)))
-
-
-def _groups(homes: Slots) -> list[tuple[int, Slots]]:
-    """Return each distinct value with the increasing positions that hold it."""
-    order = np.argsort(homes, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(homes[order])) + 1)
-    return [(int(homes[group[0]]), group) for group in groups if len(group)]
 
 
 def _gather(

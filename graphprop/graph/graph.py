@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..adapter.ids import FORBIDDEN
 from ..errors import InputError, InputTypeError, PointError
 from ..results import describe_settings
 from .capabilities import Description, NeighborLists, Rewriter, Search
-from .labels import Labels, read_labels
+from .labels import Labels, positions_by_code, read_labels
 from .metrics import metric_name
 from .origin import Origin
 from .points import hold_points
@@ -64,6 +64,8 @@ class Graph:
         self.settings: Settings = MappingProxyType(dict(adapter.settings))
         self._chosen_settings: Settings = {}  # the others follow the source's own
         self.origin = Origin({})
+        #: The label of each slot, if every search keeps to one label.
+        self.partition: Labels | None = None
         #: False for deleted slots, whatever a filter admits; None if there are none.
         self.live = self.eligible = adapter.live
         if allowed is not None:
@@ -154,7 +156,40 @@ class Graph:
     def allowing_all(self) -> "Graph":
         """Return a view of the same slots without `allowed`."""
         view = Graph(self._adapter, self._space, self.metric, None, self.row_ids, self.columns)
+        view.partition = self.partition
         return view.with_settings(**self.settings)
+
+    def partitioned(self, labels: Any) -> "Graph":
+        """Return a view in which each search, and its ground truth, keeps to one label."""
+        view = copy.copy(self)
+        view.partition = partition = self.labels(labels, "partition").compacted()
+        if None in partition.names:
+            lacking = partition.members[partition.names.index(None)]
+            if len(lacking := lacking if self.live is None else lacking[self.live[lacking]]):
+                raise InputError(
+                    f"partition has no label for id {self.ids.one(lacking[0])!r} "
+                    f"({len(lacking):,} in all): give such points a label of their own"
+                )
+        if self.searcher and self.is_index:
+            self.searcher.require_partitions()
+        return view
+
+    def partitions_of(self, slots: Slots) -> Array | None:
+        """Return the code of each slot's partition, or None if the graph has none."""
+        return None if self.partition is None else self.partition.codes[slots]
+
+    def refuse_partition(self, task: str) -> None:
+        """Raise if the graph has a partition, which `task` would not keep to."""
+        if self.partition is not None:
+            raise InputError(
+                f"{task} cannot keep to a partition, as graph_recall and query_recall do. To "
+                "examine one partition, wrap the source with its ids as `allowed` instead"
+            )
+
+    @property
+    def filtered(self) -> bool:
+        """True if a search may return only some of the live points."""
+        return self._adapter.has_own_filter or not (self.allowed is None and self.partition is None)
 
     def without(self, slots: Slots) -> "Graph":
         """Return a view that takes these slots for deleted."""
@@ -187,6 +222,7 @@ class Graph:
 
     def _with_adapter(self, adapter: Adapter) -> "Graph":
         other = Graph(adapter, self._space, self.metric, self.allowed, self.row_ids, self.columns)
+        other.partition = self.partition
         other.origin = Origin(self.origin.files, self.origin.arrays)
         return other.with_settings(
             **{n: v for n, v in self.settings.items() if n in adapter.tunable}
@@ -219,15 +255,35 @@ class Graph:
         """Return the slots of eligible points, numbered from 0 to `len(self)` - 1."""
         return positions if self.eligible_slots is None else self.eligible_slots[positions]
 
-    def search(self, queries: Array, k: int, n_threads: int, batch: int | None = None) -> Slots:
+    def search(
+        self,
+        queries: Array,
+        k: int,
+        n_threads: int,
+        batch: int | None = None,
+        within: Array | None = None,
+    ) -> Slots:
         """Return the slots that the index finds, in at most k columns padded with -1.
 
         An id that the source's own filter forbids has no slot, and gives `FORBIDDEN`.
         `batch` is the number of queries that these were drawn from; by default, of points.
+        `within` holds the code of each query's partition, if the graph has them.
         """
         assert self.searcher is not None
         k, batch = min(k, len(self)), max(batch or len(self), len(queries))
-        return self.searcher.run(queries, k, self.settings, self.allowed, n_threads, batch)
+        run = partial(self.searcher.run, k=k, n_threads=n_threads, batch=batch)
+        if within is None or self.partition is None:
+            self.refuse_partition("this search")
+            return run(queries, settings=self.settings, allowed=self.allowed)
+        found, mask = np.empty((len(queries), k), np.int64), np.zeros(self.ids.size, bool)
+        for code, rows in positions_by_code(within):
+            if self.searcher.is_function:
+                settings = {**self.settings, "partition": self.partition.names[code]}
+                found[rows] = run(queries[rows], settings=settings, allowed=None)
+                continue
+            with self.partition.marking(code, mask, self.allowed):
+                found[rows] = run(queries[rows], settings=self.settings, allowed=mask)
+        return found
 
     def count_forbidden(self, found: Slots) -> Slots | None:
         """Count the results of each search that the filter forbids; None if there is no filter."""
@@ -261,7 +317,7 @@ class Graph:
         if hasattr(k, "__len__") and not isinstance(k, str):
             raise InputTypeError("k must be an integer; points go to as_graph(source, points)")
         if k is None:
-            k = lists.default_k() if lists else DEFAULT_INDEX_K
+            k = lists.default_k(self._partition_sizes()) if lists else DEFAULT_INDEX_K
         k, most = as_count("k", k), len(self) - (not for_queries)
         if lists and lists.fixed_width and (widest := len(lists.length_counts) - 1) < min(k, most):
             raise InputError(
@@ -273,6 +329,9 @@ class Graph:
                 f"k={k} is too large for {len(self)} points: the largest valid k is {most}"
             )
         return k
+
+    def _partition_sizes(self) -> Slots | None:
+        return None if self.partition is None else self.partition.sizes
 
     @contextmanager
     def naming_points(self) -> Iterator[Any]:

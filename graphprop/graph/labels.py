@@ -1,12 +1,14 @@
 """Labels such as tenants or batches, for points or queries, as small whole numbers."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from .._core.typing import Array, Slots
+from .._core.typing import Array, Mask, Slots
 from ..errors import InputError, InputTypeError
 
 
@@ -15,7 +17,7 @@ class Labels:
 
     def __init__(self, names: list[Any], codes: Array) -> None:
         # NumPy sorts integers of up to 16 bits in linear time.
-        self.names, self.codes = names, codes.astype(np.min_scalar_type(len(names)), copy=False)
+        self.names, self.codes = names, codes.astype(np.min_scalar_type(len(names)))
 
     def take(self, entries: Slots | None) -> "Labels":
         """Return the labels of some entries, or of all for None, under the same names."""
@@ -41,7 +43,23 @@ class Labels:
     def members(self) -> list[Slots]:
         """The entries that have each name, in increasing order."""
         order, ends = np.argsort(self.codes, kind="stable"), self.sizes.cumsum().tolist()
-        return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        return [order[start:end] for start, end in pairwise([0, *ends])]
+
+    @contextmanager
+    def marking(self, code: int, mask: Mask, among: Mask | None) -> Iterator[None]:
+        """Mark one label's entries in a blank mask for a while, so that one mask serves all."""
+        members = self.members[code]
+        mask[members] = True if among is None else among[members]
+        yield
+        mask[members] = False
+
+
+def positions_by_code(codes: Array) -> list[tuple[int, Slots]]:
+    """Return each distinct code with the increasing positions that hold it."""
+    order = np.argsort(codes, kind="stable")
+    distinct, starts = np.unique(codes[order], return_index=True)
+    spans = pairwise([*starts.tolist(), len(codes)])
+    return list(zip(distinct.tolist(), (order[start:end] for start, end in spans), strict=True))
 
 
 def read_labels(values: Any, what: str) -> Labels:

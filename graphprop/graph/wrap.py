@@ -42,6 +42,7 @@ def as_graph(
     ids: Iterable[Any] | Mapping[Any, int] | None = None,
     settings: Settings | None = None,
     allowed: Iterable[Any] | None = None,
+    partition: Any = None,
     backend: Backend | None = None,
     distance: Callable[[Any, Any], float] | None = None,
     points_key: str | None = None,
@@ -67,6 +68,10 @@ def as_graph(
         Search settings such as ``{"ef": 50}``. By default the source's own.
     allowed : iterable, optional
         The ids that a filter admits. It restricts both the search and the ground truth.
+    partition : sequence, mapping or str, optional
+        A label for each point, such as its tenant: in the order of `points`, by id, or as the name
+        of one of the source's columns. Each search and its ground truth then keep to one label.
+        A callable is called as ``search(queries, k, partition=label)``.
     backend : str or type, optional
         The name or class of the adapter to use, if not the one that recognises the source.
     distance : callable, optional
@@ -83,7 +88,7 @@ def as_graph(
         A view of the source. If that changes, each later call measures it as it then is.
     """
     if isinstance(source, Graph):
-        fixed = (points, metric, ids, allowed, backend, distance, points_key)
+        fixed = (points, metric, ids, allowed, partition, backend, distance, points_key)
         if options or any(value is not None for value in fixed):
             raise InputError("a Graph takes only new settings; wrap its `.source` to change more")
         source.refresh()
@@ -92,16 +97,20 @@ def as_graph(
         check_metric(metric)
     if distance is not None and not (callable(distance) and points is None and metric is None):
         raise InputError("distance must be a function of two ids, given without points or metric")
-    ids, allowed = (list(one) if isinstance(one, Iterator) else one for one in (ids, allowed))
+    ids, allowed, partition = (
+        list(one) if isinstance(one, Iterator) else one for one in (ids, allowed, partition)
+    )
     arguments = (metric, ids, allowed, backend, distance, points_key, options)
-    return _wrap(source, points, *arguments).with_settings(**settings or {})
+    return _wrap(source, points, partition, *arguments).with_settings(**settings or {})
 
 
-def _wrap(source: Any, points: Any, *arguments: Any) -> Graph:
+def _wrap(source: Any, points: Any, partition: Any, *arguments: Any) -> Graph:
     """Make a graph that knows what it was made from."""
     files = stamps([source.source if isinstance(source, Adapter) else source, points])
     require_whole_mappings(source, points)
     graph, held = _read(source, points, *arguments)
+    if partition is not None:
+        graph = graph.partitioned(partition)
     if isinstance(graph.source, Path):
         files |= stamps(graph.about.side_files())
     if isinstance(points, Iterator) and graph.row_ids and not graph.is_index:
@@ -112,7 +121,7 @@ def _wrap(source: Any, points: Any, *arguments: Any) -> Graph:
     )
     changed = partial(differs_from_copy, points, held)
     graph.origin = Origin(
-        files, (source, points), changed, partial(_wrap_again, *again, *arguments)
+        files, (source, points), changed, partial(_wrap_again, *again, partition, *arguments)
     )
     return graph
 

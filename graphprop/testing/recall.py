@@ -16,6 +16,7 @@ def assert_recall(
     *,
     at_least: float = 0.95,
     queries: Any = None,
+    groups: Any = None,
     margin: float = 0.005,
     confidence: float = 0.95,
     rng: Seed = 0,
@@ -34,6 +35,8 @@ def assert_recall(
         The recall to reach.
     queries : array or path, optional
         A sample of the queries to come, as for `query_recall`.
+    groups : sequence, mapping or str, optional
+        A label for each query, or else for each point. Every group must then reach `at_least`.
     margin : float
         Give up, undecided, once both ends of the interval are this close to the estimate.
     confidence : float
@@ -55,17 +58,19 @@ def assert_recall(
     __tracebackhide__ = True
     graph, generator = as_graph(graph), np.random.default_rng(rng)
     options: dict[str, Any] = {"threshold": at_least, "margin": margin, "confidence": confidence}
+    options |= {"groups": groups, "rng": generator, "n_jobs": n_jobs}
     if graph.is_index or queries is not None:
-        result = query_recall(graph, k, queries=queries, rng=generator, n_jobs=n_jobs, **options)
+        result = query_recall(graph, k, queries=queries, **options)
     else:
-        result = graph_recall(graph, k, rng=generator, n_jobs=n_jobs, **options)
+        result = graph_recall(graph, k, **options)
     if result.passed:
         return result
     lines = [str(result)]
     if result.passed is None and not result.needs_points:
         lines.append("An undecided check fails: give more queries or a smaller margin.")
-    findings = diagnose(graph, k, queries=queries, rng=generator, n_jobs=n_jobs).findings
-    lines += [f"- {finding}" for finding in findings]
+    if graph.partition is None:
+        findings = diagnose(graph, k, queries=queries, rng=generator, n_jobs=n_jobs).findings
+        lines += [f"- {finding}" for finding in findings]
     for row in result.worst[:3]:
         lines.append(f"Row {row.id!r} has recall {row.recall:g}; it lacks {list(row.missing[:5])}.")
     raise AssertionError("\n".join(lines))

@@ -10,9 +10,10 @@ import numpy as np
 from ..._core.oracle import flatten_rows
 from ..._core.points.space import Queries
 from ..._core.scan.ranking import outsiders
-from ..._core.typing import Floats, Slots
+from ..._core.typing import Floats, Mask, Slots
 from ...errors import InputError
 from ...graph import Graph
+from ...graph.labels import positions_by_code
 from ..rows import Rows
 from ..source import QuerySource
 
@@ -97,7 +98,8 @@ class Replay(Method):
     def check(self, reader: QuerySource, slots: Slots, *, has_ties: bool) -> None:
         """A variant of the library, or settings that it hides, could make the replay wrong."""
         graph, queries = reader.graph, reader.space.as_queries(slots)
-        found = graph.search(np.asarray(reader.space.vectors(slots)), reader.k, reader.n_threads)
+        vectors = np.asarray(reader.space.vectors(slots))
+        found = graph.search(vectors, reader.k, reader.n_threads, within=graph.partitions_of(slots))
         theirs = reader.rank(queries, *flatten_rows(found))
         ours = self._rows(reader, queries, None, bridges=False)
         better, worse = (
@@ -135,17 +137,26 @@ class Replay(Method):
         source = self.space if layers.rounds_queries else reader.space
         asked = self.space.query_probes(np.asarray(source.vectors(queries.slots)))
         asked.slots[:] = queries.slots
-        found = layers.replay(
-            self.space,
-            asked,
-            reader.k,
-            graph.settings,
-            graph.eligible,
-            reader.n_threads,
-            mask_self=twins is not None,
-            twins=twins,
-            bridges=bridges,
-        )
+
+        def replay(rows: Slots | slice, eligible: Mask | None) -> Slots:
+            return layers.replay(
+                self.space,
+                asked[rows],
+                reader.k,
+                graph.settings,
+                eligible,
+                reader.n_threads,
+                mask_self=twins is not None,
+                twins=None if twins is None else twins[rows],
+                bridges=bridges,
+            )
+
+        if graph.partition is None:
+            return reader.rank(queries, *flatten_rows(replay(slice(None), graph.eligible)))
+        found, mask = np.empty((len(queries), reader.k), np.int64), np.zeros(graph.ids.size, bool)
+        for code, rows in positions_by_code(graph.partition.codes[queries.slots]):
+            with graph.partition.marking(code, mask, graph.eligible):
+                found[rows] = replay(rows, mask)
         return reader.rank(queries, *flatten_rows(found))
 
 
@@ -182,7 +193,8 @@ class LeaveOut(Method):
             # A refiner must get one more candidate for each hidden point among them, and no more.
             scaled = {n: (int(graph.settings[n] * k) + extra + 0.5) / (k + extra) for n in factors}
             view, rows = graph.with_settings(**scaled), np.flatnonzero(counts == extra)
-            found = view.search(vectors[rows], k + extra, reader.n_threads, batch=reader.size)
+            within = graph.partitions_of(queries.slots[rows])
+            found = view.search(vectors[rows], k + extra, reader.n_threads, reader.size, within)
             kept = outsiders(hidden[rows], found, np.zeros(found.shape))[0]
             visible[rows, : kept.shape[1]] = kept[:, :k]
             met = (found >= 0).sum(axis=1) - (kept >= 0).sum(axis=1) if factors else extra

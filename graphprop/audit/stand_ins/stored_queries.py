@@ -7,8 +7,8 @@ import numpy as np
 from ..._core.oracle import flatten_rows
 from ..._core.points.space import Queries, Space
 from ..._core.scan.ranking import nearest_candidates
-from ..._core.typing import Floats, Slots
-from ...exact import Scanner
+from ..._core.typing import Array, Floats, Slots
+from ...exact import PartitionScanner, Scanner
 from ...graph.metrics import row_norms
 from ..source import QuerySource
 from .twins import as_lengths, space_of_likeness
@@ -33,37 +33,51 @@ def stored_rows_among(reader: QuerySource) -> tuple[Slots, Slots] | None:
     graph, queries, rng = reader.graph, reader.queries, np.random.default_rng(0)
     most = len(queries) if reader.groups else MOST_QUERIES  # a small group needs all of its own
     rows = rng.choice(len(queries), min(most, len(queries)), replace=False)
-    stored = _found_copies(reader, queries[np.sort(rows[:PILOT_QUERIES])]) >= 0
+    pilot = np.sort(rows[:PILOT_QUERIES])
+    stored = _found_copies(reader, queries[pilot], reader.within(pilot)) >= 0
     if stored.sum() < min(2, len(stored)):
         return None
     if stored.mean() <= 0.5:
         slots = graph.slots_at(rng.integers(len(graph), size=PILOT_POINTS))
-        repeats = np.mean(_found_copies(reader, reader.space.vectors(slots), slots) >= 0)
+        vectors, within = reader.space.vectors(slots), graph.partitions_of(slots)
+        repeats = np.mean(_found_copies(reader, vectors, within, slots) >= 0)
         error = np.sqrt(repeats * (1 - repeats) * (1 / len(stored) + 1 / PILOT_POINTS))
         if stored.mean() <= repeats + 3 * error:
             return None
     # The rows that the index fails to find must count too, so this takes a scan.
     rows = np.sort(rows)
-    return rows, _scanned_copies(reader, queries[rows])
+    return rows, _scanned_copies(reader, queries[rows], reader.within(rows))
 
 
-def _scanned_copies(reader: QuerySource, vectors: Any, own: Slots | None = None) -> Slots:
+def _scanned_copies(
+    reader: QuerySource, vectors: Any, within: Array | None, own: Slots | None = None
+) -> Slots:
     space, live, copied = space_of_likeness(reader.graph), reader.graph.live, []
     scanner = Scanner(space, None if live is None else np.flatnonzero(live), reader.n_threads)
+    partition = reader.graph.partition
+    apart = partition and PartitionScanner(space, scanner.targets, partition, reader.n_threads)
     for batch in scanner.batches(len(vectors), NEIGHBORS_READ):
         queries = (
             space.query_probes(vectors[batch]) if own is None else space.as_queries(own[batch])
         )
-        copied.append(_copies(reader, space, queries, *scanner.nearest(queries, NEIGHBORS_READ)))
+        if apart and within is not None:  # a copy in another partition cannot flatter
+            nearest = apart.nearest(queries, within[batch], NEIGHBORS_READ)
+        else:
+            nearest = scanner.nearest(queries, NEIGHBORS_READ)
+        copied.append(_copies(reader, space, queries, *nearest))
     return np.concatenate(copied)
 
 
-def _found_copies(reader: QuerySource, vectors: Any, own: Slots | None = None) -> Slots:
+def _found_copies(
+    reader: QuerySource, vectors: Any, within: Array | None, own: Slots | None = None
+) -> Slots:
     """Look for copies with the index's own search, which costs far less than a scan."""
     graph, space = reader.graph, space_of_likeness(reader.graph)
     if space is not graph.space:  # by inner product, a point's search need not return the point
-        return _scanned_copies(reader, vectors, own)
-    found = graph.search(vectors, max(reader.k, NEIGHBORS_READ), reader.n_threads, reader.size)
+        return _scanned_copies(reader, vectors, within, own)
+    found = graph.search(
+        vectors, max(reader.k, NEIGHBORS_READ), reader.n_threads, reader.size, within
+    )
     if own is not None:
         found[found == own[:, None]] = -1
     offsets, entries = flatten_rows(found)

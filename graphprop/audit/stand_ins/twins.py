@@ -65,7 +65,9 @@ class Twins:
         self.graph, self.space = graph, space_of_likeness(graph)
         self.scanner = Scanner(self.space, None, n_threads)
         #: True if the scan for ground truth meets the same neighbours, and so can serve for both.
-        self.shares_scan = self.space is graph.space and graph.eligible is None
+        self.shares_scan = (
+            self.space is graph.space and graph.eligible is None and not graph.partition
+        )
         most = (self.space.size - 1) // 2
         slots, lengths = self._nearest(pilot, min(USUAL_GROUP, most) + 1)
         #: True if neighbours were inserted one after another, as the frames of a film are.
