@@ -174,6 +174,7 @@ class CutClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         CutClassifier
         """
         graph = as_graph(graph)
+        graph.refuse_partition("CutClassifier")
         if params.setdefault("metric", graph.metric) != graph.metric:
             raise InputError("from_graph inherits the graph's metric; give another to as_graph")
         self = cls(**params)

@@ -153,6 +153,7 @@ def diagnose(
     Diagnosis
     """
     graph, generator = as_graph(graph), np.random.default_rng(rng)
+    graph.refuse_partition("diagnose")
     structure, case = Structure(graph), None
     with graph.naming_points():
         if graph.has_distances or queries is not None or graph.layers is None:

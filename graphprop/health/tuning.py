@@ -86,6 +86,7 @@ def tune(
         as_number("confidence", confidence, 0, 1),
     )
     graph, generator = as_graph(graph), np.random.default_rng(rng)
+    graph.refuse_partition("tune")
     listed = _listed_values(graph, grid)
     # The queries are vetted by a search, and a function's keyword may have no default.
     graph = graph.with_settings(

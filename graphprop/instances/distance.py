@@ -28,6 +28,7 @@ def epsilon_distance(graph: GraphLike, k: int | None = None, *, n_jobs: int | No
     float
     """
     graph = as_graph(graph)
+    graph.refuse_partition("epsilon_distance")
     recall = graph_recall(graph, k, samples=len(graph), rng=0, n_jobs=n_jobs)
     needed = recall.k * len(graph)
     return round((1 - recall.value) * needed) / max(needed, _edge_count(graph))

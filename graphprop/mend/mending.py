@@ -53,6 +53,7 @@ def repair(
     """
     target = as_number("target", target, 0, 1, ends="(]")
     graph, generator = as_graph(graph), np.random.default_rng(rng)
+    graph.refuse_partition("repair")
     if graph.allowed is not None:
         raise InputError("repair mends the whole graph: wrap it without `allowed`")
     with graph.naming_points():
