@@ -211,6 +211,35 @@ def test_a_saved_hnswlib_index_is_timed_by_hnswlib_or_not_at_all(tmp_path, monke
     assert "takes" not in untimed._repr_html_()
 
 
+TENANTS, QUERY_TENANTS = np.arange(len(POINTS)) % 5, np.arange(400) % 5
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_each_query_is_searched_judged_and_timed_in_its_partition(as_function):
+    index, queries, asked = faiss_index("IVF32,Flat"), QUERIES[:400], set()
+
+    def search(queries, k, partition, nprobe):
+        asked.update((query.tobytes(), partition) for query in queries)
+        selector = faiss.IDSelectorBatch(np.flatnonzero(partition == TENANTS))
+        own = faiss.SearchParametersIVF(nprobe=nprobe, sel=selector)
+        return index.search(queries, k, params=own)[1]
+
+    source, grid = (search, {"nprobe": [8, 24, 32]}) if as_function else (index, None)
+    graph = gp.as_graph(source, POINTS, metric="euclidean", partition=TENANTS)
+    tuned = gp.tune(graph, grid=grid, queries=queries, groups=QUERY_TENANTS, rng=0, n_jobs=1)
+    recalls = []
+    for tenant in range(5):
+        own = queries[tenant::5]
+        found = search(own, 10, tenant, **tuned.settings)
+        recalls.append(row_recalls(POINTS, found, 10, queries=own, live=tenant == TENANTS))
+    assert 0.95 < tuned.recall.value == pytest.approx(np.mean(recalls))
+    assert (len(asked), tuned.latency.samples >= 20) == (400, True)
+    with pytest.raises(ValueError, match="pass those as `groups`"):
+        gp.tune(graph, grid=grid, queries=queries)
+    with pytest.raises(ValueError, match="only to tell in which partition"):
+        gp.tune(index, queries=queries, groups=QUERY_TENANTS)
+
+
 def test_stand_ins_cannot_judge_a_setting_that_their_replay_ignores():
     class WithMode(HnswlibAdapter):
         tunable = MappingProxyType({**HnswlibAdapter.tunable, "mode": Setting(choices=("a", "b"))})

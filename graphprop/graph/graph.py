@@ -1,8 +1,8 @@
 """The wrapped graph that every algorithm takes."""
 
 import copy
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
@@ -284,6 +284,20 @@ class Graph:
             with self.partition.marking(code, mask, self.allowed):
                 found[rows] = run(queries[rows], settings=self.settings, allowed=mask)
         return found
+
+    def single_search(
+        self, k: int, within: int | None
+    ) -> AbstractContextManager[Callable[[Array], object] | None]:
+        """Give the library's own call for one query, in the partition of this code, to be timed."""
+        assert self.searcher is not None
+        settings, allowed = self.settings, self.allowed
+        if self.partition is not None and within is not None:
+            if self.searcher.is_function:
+                settings = {**settings, "partition": self.partition.names[within]}
+            else:
+                members = self.partition.codes == within
+                allowed = members if allowed is None else members & allowed
+        return self.searcher.single(k, settings, allowed)
 
     def count_forbidden(self, found: Slots) -> Slots | None:
         """Count the results of each search that the filter forbids; None if there is no filter."""

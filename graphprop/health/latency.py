@@ -50,7 +50,8 @@ def time_searches(
         if source.queries is None
         else source.queries[sample]
     )
-    queries = (vectors[row : row + 1] for row in itertools.cycle(range(len(sample))))
+    within = source.within(sample)
+    rows = itertools.cycle(range(len(sample)))
     order, budget, start = list(range(len(views))), SHARE_OF_TIME * seconds_spent, perf_counter()
     for turn in range(MOST_TURNS):
         if turn >= FEWEST_TURNS and (elapsed := perf_counter() - start) > budget:
@@ -58,20 +59,24 @@ def time_searches(
                 break
             order = [at for at in order if at in finalists]
         for at in order:
-            asked = list(itertools.islice(queries, QUERIES_A_TURN + 1))
+            asked = [
+                (vectors[row : row + 1], None if within is None else int(within[row]))
+                for row in itertools.islice(rows, QUERIES_A_TURN + 1)
+            ]
             times[at] += _time_each(views[at], source.k, asked)[1:]  # the first only warms up
         order.reverse()
     return [Latency.of(one) if one else None for one in times]
 
 
-def _time_each(view: Graph, k: int, queries: Sequence[Array]) -> list[float]:
-    assert view.searcher is not None
+def _time_each(view: Graph, k: int, asked: Sequence[tuple[Array, int | None]]) -> list[float]:
+    """Each query comes with the code of its partition, if there are any."""
     times = []
-    with view.searcher.single(k, view.settings, view.allowed) as search:
-        if search is None:
-            return []
-        for query in queries:
-            start = perf_counter()
-            search(query)
-            times.append(perf_counter() - start)
+    for within, run in itertools.groupby(asked, key=lambda one: one[1]):
+        with view.single_search(k, within) as search:
+            if search is None:
+                return []
+            for query, _ in run:
+                start = perf_counter()
+                search(query)
+                times.append(perf_counter() - start)
     return times

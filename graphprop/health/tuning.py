@@ -44,6 +44,7 @@ def tune(
     confidence: float = 0.95,
     grid: Mapping[str, Sequence[Any]] | None = None,
     queries: Any = None,
+    groups: Any = None,
     rng: Seed = None,
     n_jobs: int | None = None,
 ) -> Tuning:
@@ -66,6 +67,9 @@ def tune(
         they are. By default, all that the library offers are varied. A function needs a grid.
     queries : array, sparse matrix or path, optional
         Vectors like those to come, of shape (m, dim). By default stored points stand in.
+    groups : sequence, optional
+        If the graph has a partition, the label that each of `queries` is searched in. `target` is
+        still the mean over all queries.
     rng : int or numpy.random.Generator, optional
         Seeds the sampling. Latency differs from run to run, and so may the choice between
         combinations that are about as fast.
@@ -86,7 +90,11 @@ def tune(
         as_number("confidence", confidence, 0, 1),
     )
     graph, generator = as_graph(graph), np.random.default_rng(rng)
-    graph.refuse_partition("tune")
+    if groups is not None and (graph.partition is None or queries is None):
+        raise InputError(
+            "tune takes `groups` only to tell in which partition each of the `queries` is "
+            "searched. To see each group's recall, give them to query_recall"
+        )
     listed = _listed_values(graph, grid)
     # The queries are vetted by a search, and a function's keyword may have no default.
     graph = graph.with_settings(
@@ -96,7 +104,7 @@ def tune(
         raise InputError(f"no setting can be shown to reach a recall: {NEEDS_POINTS}")
     with graph.naming_points():
         start = time.perf_counter()
-        source = source_of_new_queries(graph, k, queries, generator, n_jobs)
+        source = source_of_new_queries(graph, k, queries, generator, n_jobs, groups)
         names = [*graph.tunable, *listed] if grid is None else list(listed)
         if source.description()["method"] == "replay":
             if grid is None:  # a replay heeds the beam alone
@@ -272,6 +280,8 @@ def _why_not(
             f"{best.low:.4f}: give more queries, or a lower target."
         )
     graph = trial.source.graph.with_settings(**best.settings)
+    if graph.partition is not None:  # the experiments that find causes do not keep to one
+        return f"{best_is} {best.value:.3f} {at}; `groups` in query_recall shows who falls short."
     structure, reader = Structure(graph), trial.source.reading(graph)
     case = Examination(
         graph, structure, FixedSample(reader, EXPERIMENT_QUERIES, rng), rng, known_low=True
