@@ -18,6 +18,7 @@ from .graph import Graph, as_graph, build
 if TYPE_CHECKING:
     from . import instances, testing
     from .audit import RecallResult, check_connected, check_knn, graph_recall, query_recall
+    from .audit.comparing import Baseline, compare
     from .classify import CutClassifier
     from .health import Diagnosis, diagnose, tune
     from .mend import repair
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0.dev0"
 
 __all__ = [
+    "Baseline",
     "CutClassifier",
     "Diagnosis",
     "Graph",
@@ -34,6 +36,7 @@ __all__ = [
     "build",
     "check_connected",
     "check_knn",
+    "compare",
     "diagnose",
     "exact_neighbors",
     "graph_recall",
@@ -48,6 +51,7 @@ __all__ = [
 __getattr__ = on_first_use(
     __name__,
     **dict.fromkeys(["check_connected", "check_knn", "graph_recall", "query_recall"], "audit"),
+    **dict.fromkeys(["Baseline", "compare"], "audit.comparing"),
     **dict.fromkeys(["Diagnosis", "diagnose", "tune"], "health"),
     **{name: name for name in ("instances", "report", "testing")},
     CutClassifier="classify",
