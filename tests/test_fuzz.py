@@ -68,6 +68,17 @@ def classify(path):
         assert len(model.predict(normal(1, 20, model.n_features_in_))) == 20
 
 
+SEARCH = hnswlib_index(POINTS)
+
+
+def save_baseline(**options):
+    return lambda path: gp.Baseline.measure(SEARCH, 3, **options).save(path)
+
+
+def compare_with(path):
+    assert -1 <= gp.compare(gp.Baseline.load(path), SEARCH, rng=0, n_jobs=1).difference <= 1
+
+
 def overwrite_one(arrays, rng):
     """Damage an array in memory, so that it is saved with a checksum that hides the damage."""
     name = rng.choice([k for k, v in arrays.items() if isinstance(v, np.ndarray) and v.nbytes > 4])
@@ -110,6 +121,13 @@ READERS = {
         damage_bytes,
         lambda path: audit(path, metric="euclidean"),
     ),
+    "bytes.baseline": (save_baseline(queries=POINTS + 1), damage_bytes, compare_with),
+    "queries.baseline.npz": (
+        save_baseline(queries=POINTS + 1, groups=ROWS[:, 0] % 3),
+        damage_member,
+        compare_with,
+    ),
+    "stand-ins.baseline.npz": (save_baseline(), damage_member, compare_with),
     "bytes.model": (save_model(), damage_bytes, classify),
     "adaptive.model": (save_model(), damage_model, classify),
     "hnsw.model": (save_model(strategy="hnsw"), damage_model, classify),

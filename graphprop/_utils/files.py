@@ -60,7 +60,8 @@ def _draft_of(target: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
     exists = os.path.lexists(final)
     if not os.path.isdir(final.parent) or (os.path.exists(target) and not os.path.isfile(final)):
         raise InputError(f"cannot write {target}: it must be a file in an existing folder")
-    draft = final.with_name(f".{secrets.token_hex(8)}{final.suffix}")
+    # Some writers go by the suffix. But Prometheus would collect any .prom file, even a draft.
+    draft = final.with_name(f".{secrets.token_hex(8)}{final.suffix.removesuffix('.prom')}")
     try:
         with suppress(FileNotFoundError):
             final.stat()  # fails if the name is too long, or is a link to itself

@@ -19,6 +19,7 @@ EXIT_INTERRUPTED = 130
 #: The module of each command. Only the one that runs is imported.
 COMMANDS = {
     "check": "check",
+    "compare": "compare",
     "diagnose": "health",
     "tune": "tune",
     "repair": "health",

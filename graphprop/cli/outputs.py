@@ -1,6 +1,7 @@
 """Files that commands write. Each is checked before any work, and none may touch an input."""
 
 import os
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from ..results import Result
 OUTPUT = click.Path(path_type=Path, readable=False)
 #: Where the context keeps the outputs of the command that runs.
 OUTPUTS_KEY = "graphprop.outputs"
+#: Where it keeps the arguments as they were typed.
+TYPED_KEY = "graphprop.typed"
 HTML_SUFFIXES = (".html", ".htm")
 
 
@@ -22,7 +25,7 @@ class WritingCommand(click.Command):
     """Checks its outputs against every other path as it was typed, before any file is read."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        typed = self.make_parser(ctx).parse_args(list(args))[0]
+        typed = ctx.meta[TYPED_KEY] = self.make_parser(ctx).parse_args(list(args))[0]
         inputs: list[Path] = []
         outputs = ctx.meta[OUTPUTS_KEY] = []
         for param in self.params:
@@ -34,6 +37,17 @@ class WritingCommand(click.Command):
         for output in outputs:
             require_writable(output)
         return super().parse_args(ctx, args)
+
+
+def line_to_run(command: click.Command) -> str:
+    """Return a line that runs another command on the inputs that this one was given."""
+    typed, words = click.get_current_context().meta[TYPED_KEY], ["graphprop", str(command.name)]
+    for param in command.params:
+        given = typed.get(param.name)
+        for value in given if isinstance(given, list) else [given]:
+            if isinstance(value, str) and param.type is not OUTPUT:
+                words += [value] if isinstance(param, click.Argument) else [param.opts[0], value]
+    return hide_passwords(shlex.join(words))
 
 
 def protect(inputs: Iterable[Path]) -> None:

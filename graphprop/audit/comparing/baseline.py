@@ -49,6 +49,10 @@ class Baseline:
     stored_queries: int = field(repr=False)
     slack: tuple[float, ...] = field(repr=False)
 
+    def labels(self) -> Array | None:
+        """Return the group of each query that was scored, if there were groups."""
+        return None if self.groups is None else self.groups.of(np.arange(len(self.available)))
+
     def scores(self, sample: Slots) -> Floats:
         return self.table[np.searchsorted(self.available, sample)]
 

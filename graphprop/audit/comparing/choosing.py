@@ -136,8 +136,7 @@ def _against_saved(
             "the baseline has its own queries, so give those again with their groups, "
             "or give the groups when you save it"
         )
-    labels = saved.groups and saved.groups.of(np.arange(len(saved.available)))
-    pairs = Pairs(saved, Run(QuerySource(after, setup.k, saved.queries, n_jobs, labels)))
+    pairs = Pairs(saved, Run(QuerySource(after, setup.k, saved.queries, n_jobs, saved.labels())))
     if queries is not None:
         pairs.notes.append("The baseline's own queries were used, not those given.")
     return pairs

@@ -1,0 +1,53 @@
+"""The option that splits a recall by group."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import formats
+from ..errors import InputError
+from ..graph import Graph
+from .options import Command, key_option
+
+GROUPS_SHOWN = 10  # --json and --html have them all
+
+
+def groups_option(command: Command) -> Command:
+    """Add --groups and --groups-key, which become `groups`. Put it below `graph_argument`."""
+
+    @click.option(
+        "--groups",
+        type=click.Path(),
+        metavar="FILE|COLUMN",
+        help="Split the result by these labels: a file with one for each query, or for each "
+        "point if there are no queries; or a column of SOURCE.",
+    )
+    @key_option("--groups-key", "--groups")
+    @functools.wraps(command)
+    def with_groups(graph: Graph, groups: str | None, groups_key: str | None, **rest: Any) -> None:
+        count = graph.ids.size if rest["queries"] is None else rest["queries"].shape[0]
+        command(graph, groups=_read(groups, groups_key, count), **rest)
+
+    return with_groups
+
+
+def _read(name: str | None, key: str | None, count: int) -> Any:
+    if name is None or not (
+        formats.is_data_file(name) or (Path(name).suffix and os.path.exists(name))
+    ):
+        if key is not None:
+            raise InputError("--groups-key needs a file as --groups")
+        return name
+    labels = formats.read_labels(name, key, count=count, option="--groups-key")
+    return labels[:, 0] if labels.shape[1:] == (1,) else labels
+
+
+def group_lines(rows: list[tuple[Any, str]]) -> list[str]:
+    """Lay out the first groups. Labels are quoted, so that none can drive the terminal."""
+    shown = [(repr(name), text) for name, text in rows[:GROUPS_SHOWN]]
+    width = max(len(name) for name, _ in shown)
+    more = [f"and {len(rows) - len(shown):,} more"] * (len(rows) > len(shown))
+    return [f"{name:{width}}  {text}" for name, text in shown] + more

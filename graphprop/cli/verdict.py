@@ -1,0 +1,71 @@
+"""The sentence with which `check` leads: good or bad, why, and what to do next."""
+
+from ..audit import RecallResult
+from ..audit.result import NEEDS_POINTS
+
+# Without a gate. The first is the bar of `diagnose` and `tune`; the second doubles its misses.
+GOOD_RECALL, POOR_RECALL = 0.95, 0.9
+
+
+def low_groups(result: RecallResult) -> str | None:
+    """Say which groups are shown to be below the gate, or without one, to be poor."""
+    bar, groups = POOR_RECALL if result.threshold is None else result.threshold, result.groups or {}
+    if not (low := [name for name, one in groups.items() if one.high < bar]):
+        return None
+    return (
+        f"{len(low):,} of {len(groups):,} groups {'is' if len(low) == 1 else 'are'} below {bar:g}, "
+        f"the worst being {low[0]!r} at {groups[low[0]].value:.3f}"
+    )
+
+
+def gate_outcome(result: RecallResult) -> tuple[str, str]:
+    """Return the verdict of a gate in one word, and the reason for it."""
+    word = {True: "PASSED", False: "FAILED", None: "UNDECIDED"}[result.passed]
+    if result.leaked:
+        return word, f"the searches returned {result.leaked:,} ids that the filter forbids"
+    if result.passed is False and (groups := low_groups(result)):
+        return word, groups
+    if _awaits_points(result):
+        return word, NEEDS_POINTS
+    relation = {True: "reaches", False: "is below", None: "is too close to"}[result.passed]
+    where = {True: " in every group", False: "", None: " in some groups"}[result.passed]
+    return (
+        word,
+        f"{result.kind} recall {relation} {result.threshold:g}{where * bool(result.groups)}",
+    )
+
+
+def _awaits_points(result: RecallResult) -> bool:
+    return result.needs_points and result.lossy_vectors
+
+
+def lead(result: RecallResult, compressed: bool, flattered: bool) -> tuple[str, bool]:
+    """Return the sentence, and whether there is a fault whose cause is worth looking for.
+
+    `flattered` is true for an index that could only be measured on its own points.
+    """
+    figure = f"{result.kind} recall@{result.k} is {'about ' * result.estimated}{result.value:.3f}"
+    gate, groups = result.threshold, low_groups(result)
+    missed = f"so {1 - result.value:.0%} of the true neighbours are missed"
+    if result.leaked:
+        return f"Bad: the searches returned {result.leaked:,} ids that the filter forbids.", True
+    if groups:
+        return f"Poor: {figure} overall, and {groups}.", True
+    if result.passed is False:
+        return f"Too low: {figure}, and the gate is {gate:g}.", True
+    if gate is None and result.value < POOR_RECALL:
+        return f"Poor: {figure}, {missed}.", True
+    if compressed:
+        return f"Undecided: {figure} on compressed vectors; give the originals as --points.", False
+    if flattered:
+        return f"Undecided: {figure}, but new queries may get less; give --queries.", False
+    if result.passed:
+        return f"Good: {figure}, which reaches the gate of {gate:g}.", False
+    if gate is not None:
+        remedy = "real --queries" if result.estimated else "more --queries"
+        remedy = f"give {remedy}, or " * (result.kind == "query")
+        doubt = "but some groups are" if result.groups else "which is"
+        return f"Undecided: {figure}, {doubt} too close to {gate:g}; {remedy}move the gate.", False
+    if result.value < GOOD_RECALL:
+        return f"Fair: {figure}, {missed}.", True
+    return f"Good: {figure}, so there is nothing to do.", False
