@@ -21,7 +21,7 @@ GLANCE_QUERIES = 256
 GROWTH_FOR_GROUPS = 10
 
 
-def _scores(source: QuerySource, sample: Slots, truth: Truth | None) -> list[Scored]:
+def scores_of(source: QuerySource, sample: Slots, truth: Truth | None) -> list[Scored]:
     order = source.by_partition(sample)
     sample = sample if order is None else sample[order]
     batches = (sample[batch] for batch in source.batches(len(sample)))
@@ -44,7 +44,7 @@ def measure_until(
 
     def measure(fresh: Slots) -> tuple[Floats, Estimate]:
         source.n_drawn += len(fresh)
-        parts[:] = [scored := Scored.join(parts + _scores(source, fresh, ahead))]
+        parts[:] = [scored := Scored.join(parts + scores_of(source, fresh, ahead))]
         return scored.recalls, source.estimate(scored, rule)
 
     # Where a pass over the points is slow, one pass serves all the rounds.
@@ -63,7 +63,7 @@ def _measure_groups(source: QuerySource, strata: Strata, rule: StoppingRule) -> 
         fresh, order = strata.draw(*wanted)
         truth = Truth(source, fresh) if source.space.slow_to_read else None
         source.n_drawn = len(order)
-        parts = [Scored.join(parts + _scores(source, fresh, truth)).take(order)]
+        parts = [Scored.join(parts + scores_of(source, fresh, truth)).take(order)]
         by_group.update(parts[0])
         wanted = None if rule.samples else by_group.wanted()
     return _honest(by_group.result(), source)
@@ -121,7 +121,7 @@ class FixedSample:
         """
         assert self.strata is not None
         source = self.source if graph is None else self.source.reading(graph)
-        scored = Scored.join(_scores(source, self.strata.sample, self.truth))
+        scored = Scored.join(scores_of(source, self.strata.sample, self.truth))
         by_group = ByGroup(source, self.strata, self.rule)
         by_group.update(scored)
         return Measurement(by_group.result(), scored.recalls, scored.found)
@@ -132,7 +132,7 @@ class FixedSample:
         """Measure the first `count` queries; with `give_up`, few if those fall far short."""
         source, parts = self.source if graph is None else self.source.reading(graph), []
         for stage in np.split(self.sample[:count], [GLANCE_QUERIES] if give_up else []):
-            parts += _scores(source, stage, self.truth)
+            parts += scores_of(source, stage, self.truth)
             scored = Scored.join(parts)
             estimate, recalls = source.estimate(scored, self.rule), scored.recalls
             if estimate.value + recalls.std() / np.sqrt(len(recalls)) < (self.rule.threshold or 0):

@@ -46,10 +46,10 @@ def stored_rows_among(reader: QuerySource) -> tuple[Slots, Slots] | None:
             return None
     # The rows that the index fails to find must count too, so this takes a scan.
     rows = np.sort(rows)
-    return rows, _scanned_copies(reader, queries[rows], reader.within(rows))
+    return rows, scanned_copies(reader, queries[rows], reader.within(rows))
 
 
-def _scanned_copies(
+def scanned_copies(
     reader: QuerySource, vectors: Any, within: Array | None, own: Slots | None = None
 ) -> Slots:
     space, live, copied = space_of_likeness(reader.graph), reader.graph.live, []
@@ -74,7 +74,7 @@ def _found_copies(
     """Look for copies with the index's own search, which costs far less than a scan."""
     graph, space = reader.graph, space_of_likeness(reader.graph)
     if space is not graph.space:  # by inner product, a point's search need not return the point
-        return _scanned_copies(reader, vectors, within, own)
+        return scanned_copies(reader, vectors, within, own)
     found = graph.search(
         vectors, max(reader.k, NEIGHBORS_READ), reader.n_threads, reader.size, within
     )
