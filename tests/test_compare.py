@@ -195,6 +195,19 @@ def test_small_groups_of_points_are_compared_in_full():
     assert result.groups[True].difference == pytest.approx(-0.2)
 
 
+def test_each_side_keeps_to_its_own_partition(tmp_path):
+    tenants, asking = np.arange(len(POINTS)) % 3, np.arange(200) % 3
+    options = {"queries": QUERIES[:200], "groups": asking}
+    before = gp.as_graph(INDEX, settings={"ef": 10}, partition=tenants)
+    for labels in (tenants, np.sort(tenants)):
+        after = gp.as_graph(hnswlib_index(POINTS, M=3), partition=labels)
+        true = gp.query_recall(after, **options).value - gp.query_recall(before, **options).value
+        assert gp.compare(before, after, **options).difference == pytest.approx(true)
+        assert gp.compare(saved(tmp_path, before, **options), after).difference == pytest.approx(
+            true
+        )
+
+
 def test_a_leak_fails_unless_it_has_been_mended():
     def search(queries, k):
         return np.argsort(distances(queries, POINTS))[:, :k]

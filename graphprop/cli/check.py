@@ -37,7 +37,8 @@ from .verdict import gate_outcome, lead
 class Audit:
     """Everything that `check` measures."""
 
-    knn: KnnCheck
+    #: None for a graph with a partition, which the tester cannot keep to.
+    knn: KnnCheck | None
     graph_recall: RecallResult
     query_recall: RecallResult | None
     #: Why an index's query recall could not be measured.
@@ -79,7 +80,8 @@ def audit(
     if of_queries is not None:
         min_recall = groups = None
     of_graph = graph_recall(graph, k, groups=groups, threshold=min_recall, rng=rng)
-    return Audit(check_knn(graph, k, rng=rng), of_graph, of_queries, unknown)
+    knn = None if graph.partition else check_knn(graph, k, rng=rng)
+    return Audit(knn, of_graph, of_queries, unknown)
 
 
 def leading_sentence(graph: Graph, result: Audit) -> tuple[str, bool]:
@@ -90,13 +92,22 @@ def leading_sentence(graph: Graph, result: Audit) -> tuple[str, bool]:
     return lead(result.gate, graph.compressed, result.why_unknown is not None)
 
 
+def _exactness(knn: KnnCheck) -> str:
+    if knn.witness is not None:
+        return f"no: {knn.witness}"
+    if not knn:
+        return f"undecided: {knn.reason}"
+    within = f"within {percent(knn.epsilon)} of it ({percent(knn.confidence or 0)} confidence)"
+    return f"{within}: no witness in {knn.samples:,} rows"
+
+
 def audit_lines(graph: Graph, result: Audit) -> list[str]:
     summary, knn, gate = options.graph_summary(graph), result.knn, result.gate
     shape = f"{len(graph):,} points" + (f" x {summary['dim']}" if summary["dim"] else "")
     lines = [
         (
             "Graph",
-            f"{graph.backend}, {shape}; {conditions(knn.metric, graph.settings, graph.lossy)}",
+            f"{graph.backend}, {shape}; {conditions(gate.metric, graph.settings, graph.lossy)}",
         )
     ]
     for recall in (result.query_recall, result.graph_recall):
@@ -109,13 +120,8 @@ def audit_lines(graph: Graph, result: Audit) -> list[str]:
     if gate.distance_ratio is not None:
         ratio = f"{gate.distance_ratio:.3f} times as far as the true ones"
         lines.append(("Wrong neighbours", ratio))
-    if knn.witness is not None:
-        lines.append((f"Exact {knn.k}-NN?", f"no: {knn.witness}"))
-    elif not knn:
-        lines.append((f"Exact {knn.k}-NN?", f"undecided: {knn.reason}"))
-    else:
-        within = f"within {percent(knn.epsilon)} of it ({percent(knn.confidence or 0)} confidence)"
-        lines.append((f"Exact {knn.k}-NN?", f"{within}: no witness in {knn.samples:,} rows"))
+    if knn is not None:
+        lines.append((f"Exact {knn.k}-NN?", _exactness(knn)))
     if gate.groups:
         rows = group_lines([(name, one.figure()) for name, one in gate.groups.items()])
         lines += [("" if at else "Worst groups", row) for at, row in enumerate(rows)]
@@ -192,9 +198,9 @@ def check(
         if html is not None:
             from ..health import diagnose
 
-            found = diagnose(graph, k, queries=queries, rng=seed)
-            changes = [] if change is None else [change]
-            write_report(html, *changes, gate, result.knn, found, verdict=sentence)
+            found = None if graph.partition else diagnose(graph, k, queries=queries, rng=seed)
+            shown = (one for one in (change, gate, result.knn, found) if one is not None)
+            write_report(html, *shown, verdict=sentence)
     code = EXIT_FOR_VERDICT[result.passed]
     recalls = result.query_recall, result.graph_recall
     write_metrics(prometheus, context.params["source"], code, *recalls, change)
@@ -207,7 +213,7 @@ def check(
         gated = None if min_recall is None else verdict
         options.echo_json({"graph": options.graph_summary(graph), **vars(result), "gate": gated})
     else:
-        if has_fault:
+        if has_fault and not graph.partition:
             from .health import diagnose as next_command
 
             sentence += f" To find out why, run:\n  {line_to_run(next_command)}"

@@ -25,7 +25,7 @@ def gate_outcome(result: RecallResult) -> tuple[str, str]:
         return word, f"the searches returned {result.leaked:,} ids that the filter forbids"
     if result.passed is False and (groups := low_groups(result)):
         return word, groups
-    if _awaits_points(result):
+    if result.needs_points:
         return word, NEEDS_POINTS
     relation = {True: "reaches", False: "is below", None: "is too close to"}[result.passed]
     where = {True: " in every group", False: "", None: " in some groups"}[result.passed]
@@ -33,10 +33,6 @@ def gate_outcome(result: RecallResult) -> tuple[str, str]:
         word,
         f"{result.kind} recall {relation} {result.threshold:g}{where * bool(result.groups)}",
     )
-
-
-def _awaits_points(result: RecallResult) -> bool:
-    return result.needs_points and result.lossy_vectors
 
 
 def lead(result: RecallResult, compressed: bool, flattered: bool) -> tuple[str, bool]:

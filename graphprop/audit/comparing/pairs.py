@@ -9,7 +9,7 @@ from ..groups import SMALL_GROUP, Strata
 from ..truth import Truth
 from .baseline import Baseline
 from .result import Comparison
-from .run import Run, places_among, same_points
+from .run import MovedTruth, Run, places_among, same_points
 from .verdicts import ADDED, COLUMNS, PAIRED, SET_ASIDE, Verdicts
 
 # At the default tolerance, the first round can show that nothing changed. The last can tell two
@@ -75,8 +75,8 @@ class Pairs:
         before, after, ours, theirs = self.before, self.after, self.ours[pairs], self.theirs[pairs]
         kinds = np.full(len(pairs), PAIRED)
         if self.shared is not None and isinstance(before, Run):
-            truth = Truth(before.source, ours).all_of(ours)
-            moved = tuple(self.shared[one] if one.dtype.kind == "i" else one for one in truth)
+            truth = Truth(before.source, ours)
+            moved = MovedTruth(truth, ours, theirs, self.shared)
             return np.column_stack([before.scores(ours, truth), after.scores(theirs, moved), kinds])
         if len(self.added):
             # New points count for their share of the whole, each against a random old one.

@@ -10,9 +10,11 @@ from ...adapter import IdMap
 from ...graph import Graph
 from ..choosing import source_of_new_queries
 from ..scores import Scored
-from ..source import GroundTruth, QuerySource
+from ..source import QuerySource
 from ..stand_ins import StandIns
-from ..stand_ins.stored_queries import _scanned_copies
+from ..stand_ins.stored_queries import scanned_copies
+from ..trial import scores_of
+from ..truth import Truth
 
 #: The columns of a table of scores. Only for stand-ins do the middle two say anything new.
 RECALL, RECALL_WITH_TWINS, WEIGHT, LEAKED = range(4)
@@ -51,15 +53,10 @@ class Run:
         self.available: Slots = np.arange(source.size)
         self._parts: list[Scored] = []
 
-    def scores(self, sample: Slots, truth: GroundTruth = ()) -> Floats:
+    def scores(self, sample: Slots, truth: Truth | None = None) -> Floats:
         source = self.source
         source.n_drawn += len(sample)
-        parts = [
-            source.score(sample[batch], tuple(array[batch] for array in truth))
-            for batch in source.batches(len(sample))
-        ]
-        self._parts += parts
-        scored = Scored.join(parts)
+        self._parts.append(scored := Scored.join(scores_of(source, sample, truth)))
         weights, with_twins = np.ones(len(sample)), scored.recalls
         if isinstance(source, StandIns):
             weights, _, with_twins, _ = scored.details.T
@@ -69,7 +66,8 @@ class Run:
         """Tell which of these queries are rows of the index."""
         if self.source.queries is None:
             return np.ones(len(sample), bool)
-        return _scanned_copies(self.source, self.source.queries[sample]) >= 0
+        vectors, within = self.source.queries[sample], self.source.within(sample)
+        return scanned_copies(self.source, vectors, within) >= 0
 
     @property
     def slack(self) -> tuple[float, ...]:
@@ -78,6 +76,14 @@ class Run:
             return 0.0, 0.0
         sides = self.source.sides(Scored.join(self._parts))
         return tuple(side.slack / max(1 - side.mean, 1e-12) for side in sides)
+
+
+class MovedTruth(Truth):
+    """The truth of the queries `ours`, for a source that numbers them and its slots otherwise."""
+
+    def __init__(self, truth: Truth, ours: Slots, theirs: Slots, slots: Slots) -> None:
+        self._sample, self._order = theirs, np.argsort(theirs)
+        self._arrays = [slots[one] if one.dtype.kind == "i" else one for one in truth.all_of(ours)]
 
 
 def pilot_rng() -> np.random.Generator:
@@ -115,6 +121,11 @@ def same_points(before: Graph, after: Graph) -> Slots | None:
     if places.min() < 0:
         return None
     theirs = theirs[places]
+    if before.partition or after.partition:
+        if not (before.partition and after.partition):
+            return None
+        if not np.array_equal(before.partition.of(ours), after.partition.of(theirs)):
+            return None
     if before.space is not after.space or not np.array_equal(ours, theirs):
         step = max(VALUES_COMPARED // max(before.space.dim, 1), 1)
         for start in range(0, len(ours), step):
