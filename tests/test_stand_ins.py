@@ -76,6 +76,15 @@ def test_one_point_with_very_many_copies_counts_once():
     assert assert_never_flatters(graph, 10, truth).value == pytest.approx(truth, abs=0.06)
 
 
+def test_a_few_points_with_very_many_near_copies_count_once():
+    rows = np.concatenate([np.arange(1400) // 2, np.repeat([0, 1], 800)])
+    jitter = np.float32(0.02 * SPACING / 24**0.5) * normal(2, len(rows), 24)
+    points = np.random.default_rng(0).permutation(POINTS[rows] + jitter)
+    graph = index_of("SQ4", points)
+    truth = true_recall(graph, points, QUERIES, 10)
+    assert assert_never_flatters(graph, 10, truth).value == pytest.approx(truth, abs=0.06)
+
+
 def test_nothing_is_claimed_where_every_group_is_too_large_to_hide():
     estimate = gp.query_recall(index_of("IVF2,Flat", repeated(1000)), threshold=0.5, rng=0)
     assert (estimate.low, estimate.high, estimate.passed) == (0, 1, None)

@@ -66,7 +66,7 @@ def _brute_force(
     """Return each view's recall and its standard error, judged in float64 by NumPy alone."""
     found = [view.ids.of(view.search(queries.astype(np.float32), k, 1)) for view, k in views]
     if metric == "cosine":
-        points = points / np.linalg.norm(points, axis=1, keepdims=True)
+        points, queries = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (points, queries))
     halves = (points**2).sum(axis=1) / 2 * (metric == "euclidean")
     recalls = np.empty((len(views), len(queries)))
     for rows in np.array_split(np.arange(len(queries)), 16):
@@ -75,7 +75,8 @@ def _brute_force(
         for place, ((_, k), ids) in enumerate(zip(views, found, strict=True)):
             got = np.where(ids[rows] >= 0, np.take_along_axis(table, ids[rows], 1), np.inf)
             kth = nearest[:, k - 1 : k]
-            tie = 1e-12 * np.abs(kth)
+            # Under cosine, whatever float32 cannot part is a tie, as in the manual.
+            tie = 1e-12 * np.abs(kth) + 4 * points.shape[1] ** 0.5 * 2.0**-24 * (metric == "cosine")
             places_for_ties = (nearest[:, :k] >= kth - tie).sum(axis=1)
             tied = np.minimum((np.abs(got - kth) <= tie).sum(axis=1), places_for_ties)
             recalls[place, rows] = ((got < kth - tie).sum(axis=1) + tied) / k

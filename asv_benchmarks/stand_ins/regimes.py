@@ -159,7 +159,7 @@ TESTING_DATA: dict[str, Maker] = {
     "rare clusters": clusters(40, 25, 0.25, skewed=True),
     "3 copies of mnist": copies(real("mnist"), 3),
     "40 copies": copies(gaussian(64, 20), 40),
-    "skewed near copies": copies(gaussian(48, 24), 3, 0.02, skewed=True),
+    "skewed near copies of isolet": copies(real("isolet"), 4, 0.08, skewed=True),
     "2 near copies of sift": copies(real("sift10k"), 2, 0.15),
     "10 near copies": copies(gaussian(20), 10, 0.1),
     "5 near copies in 2": copies(uniform(2), 5, 0.1),

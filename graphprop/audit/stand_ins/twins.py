@@ -15,7 +15,7 @@ from ...graph import Graph
 # Enough to meet, 19 times in 20, a kind of twin that 3% of the points have.
 PILOT_POINTS = 100
 # Groups up to the first size are sought for every pilot point, and larger ones only if they might
-# be there. Beyond the second size, near-copies count as a cluster.
+# be there. A group beyond the second size is never hidden.
 USUAL_GROUP, LARGEST_GROUP = 32, 512
 # Chance leaves a gap as wide as one that counts this seldom.
 CHANCE_OF_GAP = 0.01
@@ -76,7 +76,10 @@ class Twins:
         lengths = self._with_large_groups(pilot, lengths, most)
         if np.mean(self._group_sizes(lengths) > 0) < MOST_POINTS:
             self._gap = CLEAR_GAP
-        largest = self._group_sizes(lengths).max()
+        sizes = self._group_sizes(lengths)
+        largest, farthest_twins = sizes.max(), lengths[sizes > 0, sizes[sizes > 0] - 1]
+        # A point whose neighbours are all as near as twins usually are is in too large a group.
+        self._reach = CLEAR_GAP.base * np.median(farthest_twins) if largest else 0
         #: The most twins that are sought for a point. The pilot may have missed larger groups.
         self.width = int(min(max(2 * largest, USUAL_GROUP * self.drift), LARGEST_GROUP, most))
 
@@ -84,7 +87,7 @@ class Twins:
         """Return each point's twins, padded with -1, and the share of its group that it is.
 
         `nearest` are the points' true neighbours, more than `width` of them. The share is 0 in a
-        group of copies that is too large to hide.
+        group that is too large to hide.
         """
         width = self.width
         if not width:
@@ -93,11 +96,12 @@ class Twins:
         if not self.shares_scan:
             near, lengths = self._nearest(slots, width + 1)
         near, sizes = near[:, :width], self._group_sizes(lengths[:, : width + 1])
+        too_large = lengths[:, width] <= self._reach
         is_twin: Mask = np.arange(width) < sizes[:, None]
         if self.drift:
             apart = np.abs(self._order(near) - self._order(slots)[:, None])
             is_twin |= apart <= min(USUAL_GROUP, self.space.size // 100)
-        return np.where(is_twin, near, -1), np.where(sizes > width, 0, 1 / (1 + sizes))
+        return np.where(is_twin, near, -1), np.where(too_large, 0, 1 / (1 + sizes))
 
     def _nearest(self, slots: Slots, count: int) -> tuple[Slots, Floats]:
         near, distances = np.empty((len(slots), count), np.int64), np.empty((len(slots), count))
