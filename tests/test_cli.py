@@ -77,6 +77,9 @@ def test_exit_codes(run, gate, code, word):
         ("rows.npy --points q.npy", "150 points"),
         ("rows.npy --points x.npy -k 9", "largest valid k is 5"),
         ("rows.npy --points x.npy --ef 9", "no search setting"),
+        ("index.bin --metric euclidean --partition tenant", "tenant"),
+        ("index.bin --metric euclidean --partition missing.csv", "does not exist"),
+        ("index.bin --metric euclidean --partition-key tenant", "needs a file as --partition"),
         ("index.bin --metric euclidean --set ef", "expected NAME=VALUE"),
         ("index.bin --metric euclidean --set ef=", "empty"),
         ("index.bin --metric euclidean --set ef=wide", "ef must be"),
@@ -99,3 +102,21 @@ def test_demo_fails_the_hasty_index_and_passes_the_careful_one(run):
     result = run("demo")
     assert result.exit_code == 0
     assert result.stdout.index("FAILED") < result.stdout.index("PASSED")
+
+
+def test_a_partition_confines_check_and_tune(run, folder):
+    tenants, homes = (np.array(["a", "b", "c"])[np.arange(len(x)) % 3] for x in (POINTS, QUERIES))
+    (folder / "tenants.csv").write_text("shop,tenant\n" + "".join(f"x,{t}\n" for t in tenants))
+    np.save(folder / "homes", homes)
+    source = "index.bin --metric euclidean --partition tenants.csv --partition-key tenant --seed 0"
+    given = f"{source} --queries q.npy --groups homes.npy --json"
+    index, recalls = hnswlib_index(POINTS), []
+    for name in "abc":
+        own, live = QUERIES[homes == name], tenants == name
+        found = index.knn_query(own, 10, 1, live.__getitem__)[0]
+        recalls.append(row_recalls(POINTS, found, 10, queries=own, live=live))
+    truth = pytest.approx(np.mean(recalls))
+    assert json.loads(run(f"check {given}").stdout)["query_recall"]["value"] == truth
+    assert json.loads(run(f"tune {given} --grid ef=10").stdout)["recall"]["value"] == truth
+    assert run(f"tune {source} --html tuned.html").stdout.startswith("Use ef=")
+    assert run(f"compare {source} --after-set ef=50").exit_code == 0

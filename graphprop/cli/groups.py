@@ -1,16 +1,12 @@
 """The option that splits a recall by group."""
 
 import functools
-import os
-from pathlib import Path
 from typing import Any
 
 import click
 
-from .. import formats
-from ..errors import InputError
 from ..graph import Graph
-from .options import Command, key_option
+from .options import Command, key_option, read_labels
 
 GROUPS_SHOWN = 10  # --json and --html have them all
 
@@ -29,20 +25,9 @@ def groups_option(command: Command) -> Command:
     @functools.wraps(command)
     def with_groups(graph: Graph, groups: str | None, groups_key: str | None, **rest: Any) -> None:
         count = graph.ids.size if rest["queries"] is None else rest["queries"].shape[0]
-        command(graph, groups=_read(groups, groups_key, count), **rest)
+        command(graph, groups=read_labels("--groups", groups, groups_key, count), **rest)
 
     return with_groups
-
-
-def _read(name: str | None, key: str | None, count: int) -> Any:
-    if name is None or not (
-        formats.is_data_file(name) or (Path(name).suffix and os.path.exists(name))
-    ):
-        if key is not None:
-            raise InputError("--groups-key needs a file as --groups")
-        return name
-    labels = formats.read_labels(name, key, count=count, option="--groups-key")
-    return labels[:, 0] if labels.shape[1:] == (1,) else labels
 
 
 def group_lines(rows: list[tuple[Any, str]]) -> list[str]:

@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -88,6 +89,18 @@ def read_queries(path: Path | None, key: str | None) -> Any:
     return formats.read_vectors(path, key, queries=True, option="--queries-key")
 
 
+def read_labels(flag: str, name: str | None, key: str | None, count: int) -> Any:
+    """Return the labels in a file, or else `name`, which is then that of a column."""
+    if name is None or not (
+        formats.is_data_file(name) or (Path(name).suffix and os.path.exists(name))
+    ):
+        if key is not None:
+            raise InputError(f"{flag}-key needs a file as {flag}")
+        return name
+    labels = formats.read_labels(name, key, count=count, option=f"{flag}-key")
+    return labels[:, 0] if labels.shape[1:] == (1,) else labels
+
+
 def queries_option(command: Command) -> Command:
     """Add --queries and --queries-key, which become one `queries` argument."""
     command = key_option(
@@ -122,6 +135,14 @@ def graph_argument(command: Command) -> Command:
         "--set", "settings", "A search setting; repeat for several. [default: as freshly loaded]"
     )
     @click.option("--ef", type=int, help="The search beam; short for --set ef=VALUE.")
+    @click.option(
+        "--partition",
+        type=click.Path(),
+        metavar="FILE|COLUMN",
+        help="Keep each search, and its ground truth, to one of these labels: a file with one for "
+        "each point, or a column of SOURCE.",
+    )
+    @key_option("--partition-key", "--partition")
     @click.option("--use-rep", help="For .h5ad: where the neighbours were found, if not recorded.")
     @click.option("--n-pcs", type=int, help="For .h5ad: on how many components.")
     @scheduler_option
@@ -133,6 +154,8 @@ def graph_argument(command: Command) -> Command:
         metric: str | None,
         settings: dict[str, Any],
         ef: int | None,
+        partition: str | None,
+        partition_key: str | None,
         scheduler: str | None,
         **rest: Any,
     ) -> None:
@@ -150,6 +173,11 @@ def graph_argument(command: Command) -> Command:
             metric = metric or formats.recorded_metric(points)
         with warnings_as_notes():
             graph = as_graph(source, vectors, points_key=points_key, metric=metric, **options)
+        labels = read_labels("--partition", partition, partition_key, graph.ids.size)
+        if labels is not None:
+            graph = graph.partitioned(labels)
+            # A source that changes meanwhile must be refused: wrapping it again would drop them.
+            graph.origin = graph.origin._replace(wrap_again=None)
         protect(graph.about.side_files())
         if points and "queries" in rest and rest["queries"] is None and graph.searcher:
             rest["queries"] = formats.recorded_queries(points)

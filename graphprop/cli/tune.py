@@ -11,12 +11,14 @@ from .._core.typing import Array
 from ..graph import Graph
 from . import options
 from .app import EXIT_FOR_VERDICT, progress_bar
+from .groups import groups_option
 from .outputs import WritingCommand, html_option, write_report
 
 
 @click.command(cls=WritingCommand, short_help="Find the fastest settings for a recall.")
 @options.graph_argument
 @options.queries_option
+@groups_option
 @options.k_option
 @click.option("--target", default=0.95, show_default=True, help="The query recall to reach.")
 @options.settings_option(
@@ -32,6 +34,7 @@ from .outputs import WritingCommand, html_option, write_report
 def tune(
     graph: Graph,
     queries: Array | None,
+    groups: Any,
     k: int | None,
     target: float,
     grid: dict[str, list[Any]],
@@ -41,11 +44,16 @@ def tune(
 ) -> None:
     """Find the fastest search settings at which SOURCE reaches a recall.
 
-    Exits with 1 if none do.
+    Here --groups only tells in which --partition each of --queries is searched. Exits with 1 if no
+    settings reach the recall.
     """
     with progress_bar():
-        tuned = health.tune(graph, k, target=target, grid=grid or None, queries=queries, rng=seed)
-        if html is not None:
+        tuned = health.tune(
+            graph, k, target=target, grid=grid or None, queries=queries, groups=groups, rng=seed
+        )
+        if graph.partition is not None:  # diagnose cannot keep to one
+            write_report(html, tuned)
+        elif html is not None:
             view = graph.with_settings(**tuned.recall.settings)
             write_report(html, tuned, health.diagnose(view, k, queries=queries, rng=seed))
     if as_json:
