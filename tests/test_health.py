@@ -145,7 +145,8 @@ def test_what_was_not_measured_is_not_called_healthy():
     points, queries = normal(0, 1000, 6), normal(1, 400, 6)
     exact = gp.as_graph(brute_force(points), points, metric="euclidean")
     rounded = gp.build(points, backend="faiss", factory="SQ4").source
-    assert gp.diagnose(exact, queries=queries).verdict() == "No fault found."
+    good = "Recall is good (1.00), and no fault was found."
+    assert gp.diagnose(exact, queries=queries).verdict() == good
     for found, remedy in [
         (gp.diagnose(exact), "give `queries`"),
         (gp.diagnose(exact, queries=queries[:9]), "give more queries"),

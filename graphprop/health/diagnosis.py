@@ -9,20 +9,24 @@ import numpy as np
 from .._core.typing import Array, Seed
 from ..audit import RecallResult
 from ..audit.choosing import best_source
+from ..audit.source import QuerySource
 from ..audit.trial import FixedSample
+from ..errors import PointError
 from ..graph import Graph, GraphLike, as_graph
 from ..report.parts import Bars, Card, Part, Table, examples
 from ..results import Result, plain
-from . import experiments, structural_causes
+from .causes import find_causes
 from .effort import CurvePoint, describe_curve
-from .findings import HEALTHY_RECALL, Examination, Finding
+from .findings import CLEAR_GAIN, HEALTHY_RECALL, Examination, Finding
+from .losses import Losses, split_loss
 from .structure import Structure
+from .verdict import verdict
 
 SAMPLES = 800
 HUBS_KEPT = 10
+# What these lose would be put down to lists or compression.
+OTHER_LOSSES = {"id_mismatch", "stale_points", "metric_mismatch", "cancellation"}
 NEW_QUERIES = "`queries` that the index does not hold"
-# These can stand alone, but often only show the work of another cause.
-SYMPTOMS = ("low_search_effort", "unreachable", "short_rows", "disconnected")
 
 
 @dataclass(frozen=True)
@@ -78,22 +82,20 @@ class Diagnosis(Result):
     zero_vectors: tuple[Any, ...]
     #: Why recall may be low although no finding says so; None if it was measured well enough.
     undecided: str | None = None
+    #: For an index with inverted lists or compression: how much recall each step loses.
+    losses: Losses | None = None
 
     def verdict(self) -> str:
-        """Name the causes found, and say what could not be decided."""
-        serious = [finding.cause for finding in self.findings if finding.severity]
-        if serious:
-            also = f" Also undecided: {self.undecided}." if self.undecided else ""
-            return f"Found: {', '.join(serious)}.{also}"
-        if self.undecided:
-            return f"Undecided: {self.undecided}."
-        return "Nothing to repair." if self.findings else "No fault found."
+        """Say whether it is good or bad, why, and what to do first."""
+        return verdict(self.findings, self.recall, self.undecided)
 
     headline = verdict
 
     def describe(self) -> Iterator[Part]:
         for one in self.findings:
             yield Card(one.cause, one.summary, one.advice, plain(one.evidence), bool(one.severity))
+        if self.losses:
+            yield self.losses.table()
         groups, zeros = self.duplicate_groups, self.zero_vectors
         facts = [
             ("Live points", f"{self.points:,}", ""),
@@ -117,8 +119,9 @@ class Diagnosis(Result):
             yield Bars("Points by in-degree", "links in", self.in_degrees.counts)
 
     def __str__(self) -> str:
-        unmeasured = "Without distances, only structure was checked."
-        lines = [f"{self.verdict()} {unmeasured if self.recall is None else self.recall}"]
+        measured = "Without distances, only the links were checked."
+        lead = f"{self.verdict()} {measured if self.recall is None else self.recall}"
+        lines = [f"{lead} {self.losses}" if self.losses else lead]
         return "\n".join(lines + [f"- {finding}" for finding in self.findings])
 
 
@@ -127,6 +130,7 @@ def diagnose(
     k: int | None = None,
     *,
     queries: Any = None,
+    groups: Any = None,
     rng: Seed = None,
     n_jobs: int | None = None,
 ) -> Diagnosis:
@@ -143,6 +147,9 @@ def diagnose(
         Never counts the point itself. By default the stored width, or 10 for an index.
     queries : array, sparse matrix or path, optional
         Vectors like those to come, of shape (m, dim). By default stored points stand in.
+    groups : sequence, mapping or str, optional
+        A label for each query or point, as in `query_recall`. ``.recall.groups`` then has each
+        group's recall, worst first, and a group whose recall is low is a finding.
     rng : int or numpy.random.Generator, optional
         Seeds the sampling.
     n_jobs : int, optional
@@ -154,42 +161,34 @@ def diagnose(
     """
     graph, generator = as_graph(graph), np.random.default_rng(rng)
     graph.refuse_partition("diagnose")
-    structure, case = Structure(graph), None
+    asks_for_recall = queries is not None or groups is not None
+
+    def examine(structure: Structure) -> Diagnosis:
+        sound, case = structure.graph, None
+        if sound.has_distances or sound.layers is None or asks_for_recall:
+            # No replay can tell how NaN misleads the library's own walk.
+            if len(structure.non_finite) and structure.has_links and queries is None:
+                reader = QuerySource(sound, k, None, n_jobs, groups)
+            else:
+                reader = best_source(sound, k, queries, generator, n_jobs, groups)
+            case = Examination(sound, structure, FixedSample(reader, SAMPLES, generator), generator)
+        return _describe(structure, case, find_causes(structure, case))
+
     with graph.naming_points():
-        if graph.has_distances or queries is not None or graph.layers is None:
-            reader = best_source(graph, k, queries, generator, n_jobs)
-            case = Examination(graph, structure, FixedSample(reader, SAMPLES, generator), generator)
-        return _describe(graph, structure, case, find_causes(structure, case))
-
-
-def find_causes(structure: Structure, case: Examination | None) -> tuple[Finding, ...]:
-    suspected = [cause(structure, case) for cause in structural_causes.CAUSES]
-    if case is not None and case.leaked:  # no experiment on its recall would mean anything
-        return experiments.filter_leak(case), *_worst_first(suspected)
-    if case is not None:
-        suspected += [cause(case) for cause in experiments.CAUSES]
-        explained = sum(finding.severity for finding in suspected if finding)
-        if case.low and explained < (1 - case.recall) / 4:
-            suspected.append(experiments.unexplained(case))
-    return _worst_first(suspected)
-
-
-def _worst_first(suspected: list[Finding | None]) -> tuple[Finding, ...]:
-    findings = [finding for finding in suspected if finding is not None]
-    root = max((one.severity for one in findings if one.cause not in SYMPTOMS), default=0)
-
-    def rank(finding: Finding) -> tuple[float, bool]:
-        """A cause that accounts for half of a symptom comes before it."""
-        symptom = finding.cause in SYMPTOMS
-        explained = symptom and root >= finding.severity / 2
-        return -min(finding.severity, root if explained else np.inf), symptom
-
-    return tuple(sorted(findings, key=rank))
+        structure = Structure(graph)
+        try:
+            return examine(structure.without_non_finite(decode=False))
+        except PointError:  # compressed vectors are read late, and only if they are needed
+            if not graph.about.encoded:
+                raise
+            return examine(structure.without_non_finite(decode=True))
 
 
 def _describe(
-    graph: Graph, structure: Structure, case: Examination | None, findings: tuple[Finding, ...]
+    structure: Structure, case: Examination | None, findings: tuple[Finding, ...]
 ) -> Diagnosis:
+    graph = structure.graph
+
     def ids(slots: Array) -> tuple[Any, ...]:
         names = graph.ids.of(slots)
         return tuple((names if names.dtype == object else np.sort(names)).tolist())
@@ -207,7 +206,7 @@ def _describe(
         setting=effort.name if effort else None,
         curve=effort.curve() if effort else (),
         points=int(live.sum()),
-        deleted_share=float(1 - live.mean()),
+        deleted_share=structure.deleted / structure.size,
         unreachable=ids(structure.unreachable),
         components=len(structure.component_sizes) if linked else None,
         component_sizes=tuple(structure.component_sizes.tolist()),
@@ -217,6 +216,9 @@ def _describe(
         duplicate_groups=tuple(map(ids, structure.duplicate_groups())),
         zero_vectors=ids(structure.zero_vectors),
         undecided=_why_undecided(graph, case.now.result if case else None),
+        losses=split_loss(case)
+        if case and not OTHER_LOSSES & {one.cause for one in findings}
+        else None,
     )
 
 
@@ -227,7 +229,7 @@ def _why_undecided(graph: Graph, recall: RecallResult | None) -> str | None:
         return "recall cannot be measured without the points"
     if recall.kind == "graph":
         return f"the recall of new queries is unknown and may be lower, so give {NEW_QUERIES}"
-    if recall.low < HEALTHY_RECALL - experiments.CLEAR_GAIN and recall.high >= HEALTHY_RECALL:
+    if recall.low < HEALTHY_RECALL - CLEAR_GAIN and recall.high >= HEALTHY_RECALL:
         remedy = NEW_QUERIES if recall.estimated else "more queries"
         return f"recall could be as low as {recall.low:.3f}, so give {remedy}"
     if recall.lossy_vectors:

@@ -1,12 +1,16 @@
 """Findings, and the evidence that each cause is judged on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from .._core.oracle import flatten_rows
+from .._core.points.space import Space
+from .._core.typing import Floats
 from ..audit.trial import FixedSample, Measurement
+from ..exact import Scanner
 from ..graph import Graph
 from .effort import EffortCurve
 from .structure import Structure
@@ -14,11 +18,13 @@ from .structure import Structure
 #: Recall that is measurably below this needs an explanation.
 HEALTHY_RECALL = 0.95
 EXPERIMENT_QUERIES = 200
+#: A change of recall that is well above the noise of that many queries.
+CLEAR_GAIN = 0.03
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that is wrong."""
+    """One thing that is wrong or, with a severity of 0, worth knowing."""
 
     #: A stable name, such as "low_search_effort".
     cause: str
@@ -26,22 +32,31 @@ class Finding:
     summary: str
     #: The measurements behind it.
     evidence: dict[str, Any]
-    #: What to do about it.
+    #: What to do about it. The first sentence can stand alone, and code is in backticks.
     advice: str
     #: Roughly the share of neighbours or of points affected, which orders the findings.
     severity: float
+    #: The finding as a clause that can follow "because".
+    reason: str = ""
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.summary} {self.advice}"
 
 
+def measurably_above(values: Floats, level: float) -> bool:
+    """Tell whether the mean of a sample exceeds a level by twice its standard error.
+
+    A result's own interval holds wherever sampling stops and however skewed the values are. That
+    makes it about twice as wide as a sample of fixed size needs, and it would miss mild faults.
+    """
+    return bool(values.mean() - 2 * values.std() / np.sqrt(len(values)) > level)
+
+
 def is_low(measurement: Measurement) -> bool:
-    if measurement.result.estimated:  # an estimate's own error is no fault of the index
-        return measurement.result.high < HEALTHY_RECALL
-    error = 0 if measurement.result.exact else measurement.recalls.std()
-    return bool(
-        measurement.result.value + 2 * error / np.sqrt(len(measurement.recalls)) < HEALTHY_RECALL
-    )
+    result = measurement.result
+    if result.estimated or result.exact:  # an estimate's own error is no fault of the index
+        return result.high < HEALTHY_RECALL
+    return measurably_above(HEALTHY_RECALL - measurement.recalls, 0)
 
 
 class Examination:
@@ -58,6 +73,8 @@ class Examination:
         self.graph, self.structure, self.trial, self.rng = graph, structure, trial, rng
         self.reader, self.k = trial.source, trial.source.k
         self.now = self.best = trial.measure()
+        if trial.strata is not None:
+            self.now = replace(self.now, result=trial.measure_groups().result)
         self.effort = EffortCurve.of(trial)
         if self.effort is not None and not self.now.result.leaked:
             self._raise_effort(self.effort)
@@ -81,3 +98,29 @@ class Examination:
     def sample(self) -> Any:
         """Those on which the costlier experiments run."""
         return self.trial.sample[:EXPERIMENT_QUERIES]
+
+    def accounts_for_misses(self, share: float) -> bool:
+        """Tell whether a share of all true neighbours is at least a quarter of those missed."""
+        return bool(share >= (1 - self.recall) / 4)
+
+    @property
+    def stored(self) -> Space | None:
+        """The index's own vectors. They are decoded only if there is a loss to explain."""
+        return self.graph.stored_space if self.low or not self.graph.about.encoded else None
+
+    @cached_property
+    def exact_on_stored(self) -> float | None:
+        """The recall of an exact search of the index's own vectors, judged by the user's."""
+        graph, reader, recalls = self.graph, self.reader, []
+        if graph.uses_stored_points or graph.about.metric != graph.metric:
+            return None
+        if (stored := graph.stored_space) is None:
+            return None
+        scanner = Scanner(stored, graph.eligible_slots, reader.n_threads)
+        for batch in scanner.batches(len(self.trial.sample), self.k):
+            queries = reader.prepare(sample := self.trial.sample[batch])
+            asked = stored.query_probes(np.asarray(queries.vectors))
+            asked.slots[:] = queries.slots
+            rows = reader.rank(queries, *flatten_rows(scanner.nearest(asked, self.k)[0]))
+            recalls.append(self.trial.truth.recalls(sample, rows))
+        return float(np.concatenate(recalls).mean())

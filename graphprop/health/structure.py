@@ -6,10 +6,12 @@ import numpy as np
 
 from .._core.typing import Floats, Mask, Slots
 from .._core.walk import paths
-from ..exact.duplicates import duplicate_groups, row_blocks
+from ..errors import InputError
+from ..exact.duplicates import duplicate_groups
 from ..graph import Graph
 from ..graph.links import layers_of
 from ..graph.metrics import row_norms
+from .vectors import for_each_slot, is_non_finite, set_aside
 
 
 class Structure:
@@ -20,6 +22,10 @@ class Structure:
         live = graph.live
         self.live: Mask = np.ones(self.size, bool) if live is None else live
         self.has_links = graph.layers is not None
+        self.deleted = int(self.size - self.live.sum())
+        #: The slots that were set aside, which are neither live nor deleted.
+        self.non_finite: Slots = np.empty(0, np.int64)
+        self.non_finite_only_in_index = 0
 
     @property
     def repairable(self) -> bool:
@@ -68,15 +74,31 @@ class Structure:
 
     @cached_property
     def norms(self) -> Floats | None:
-        if not self._has_vectors:
-            return None
-        norms, space = np.zeros(self.size), self.graph.space
-        if dense := space.dense:  # read in place
-            norms = np.concatenate([row_norms(block) for block in row_blocks(dense.points)])
-            return norms if dense.rows is None else norms[dense.rows]
-        for slots in row_blocks(np.flatnonzero(self.live)):
-            norms[slots] = row_norms(space.vectors(slots))
-        return norms
+        return for_each_slot(self.graph.space, row_norms) if self._has_vectors else None
+
+    def without_non_finite(self, *, decode: bool) -> "Structure":
+        """Set aside the points that hold NaN or infinity, among the user's or inside the index.
+
+        Compressed vectors are read only with `decode`.
+        """
+        graph = self.graph
+        if self.norms is None:
+            return self
+        own = broken = ~np.isfinite(self.norms)
+        if own.any():  # a length may also overflow
+            own = broken = for_each_slot(graph.space, is_non_finite) > 0
+        unread = graph.is_index and not graph.uses_stored_points
+        if unread and (decode or not graph.about.encoded) and (stored := graph.stored_space):
+            broken = own | (for_each_slot(stored, is_non_finite) > 0)
+        if not broken.any():
+            return self
+        if not (self.live & ~broken).any():
+            where = "point" if own[self.live].all() else "vector inside the index"
+            raise InputError(f"every {where} holds NaN or infinity")
+        sound = Structure(set_aside(graph, np.flatnonzero(broken)))
+        sound.non_finite, sound.deleted = np.flatnonzero(broken & self.live), self.deleted
+        sound.non_finite_only_in_index = int((~own[sound.non_finite]).sum())
+        return sound
 
     @cached_property
     def group_of(self) -> Slots:

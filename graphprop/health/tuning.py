@@ -19,7 +19,7 @@ from ..audit.trial import FixedSample
 from ..errors import InputError, InputTypeError
 from ..graph import Graph, GraphLike, as_graph
 from ..results import describe_settings
-from .diagnosis import find_causes
+from .causes import find_causes
 from .effort import CurvePoint, EffortCurve, useful_range
 from .findings import EXPERIMENT_QUERIES, Examination
 from .latency import Latency, time_searches

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from .._core.typing import Slots
-from ..audit.source import QuerySource
-from ..graph import Graph
-from .findings import Examination, Finding
-from .structure import Structure
+from ..._core.typing import Slots
+from ...audit.source import QuerySource
+from ...graph import Graph
+from ..findings import Examination, Finding
+from ..structure import Structure
 
 MANY_DELETED = 0.2
-UNEQUAL_NORMS = 2.0
 COMPONENT_QUERIES = 200
 EXAMPLES = 5
 
@@ -26,23 +25,25 @@ def unreachable(structure: Structure, case: Examination | None) -> Finding | Non
         "unreachable",
         f"{len(lost):,} of {n:,} points cannot be returned by any search, at any effort.",
         {"count": len(lost), "share": len(lost) / n, "examples": _examples(structure.graph, lost)},
-        "Relink them with repair, or rebuild with more links a point."
+        "Relink them with `repair`, or rebuild with more links a point."
         if structure.repairable
         else "Rebuild with more links a point.",
         len(lost) / n,
+        f"no search can reach {len(lost):,} of the {n:,} points",
     )
 
 
 def deletions(structure: Structure, case: Examination | None) -> Finding | None:
-    share = float(1 - structure.live.mean())
+    share = structure.deleted / structure.size
     if share < MANY_DELETED:
         return None
     return Finding(
         "deletions",
         f"{share:.0%} of the index is deleted, yet still takes memory and is walked by searches.",
-        {"share": share, "deleted": int((~structure.live).sum()), "recall": case and case.recall},
+        {"share": share, "deleted": structure.deleted, "recall": case and case.recall},
         "Rebuild from the live points.",
         max(share / 10, 1 - case.recall if case and case.low else 0),
+        f"{share:.0%} of the index is deleted",
     )
 
 
@@ -60,9 +61,10 @@ def duplicates(structure: Structure, case: Examination | None) -> Finding | None
             "duplicates",
             f"{(copies[short] > 1).mean():.0%} of the short rows belong to duplicated points.",
             {**evidence, "short_rows_of_copies": int((copies[short] > 1).sum())},
-            "Edges of length zero were probably dropped, as eliminate_zeros, nonzero and "
-            "G + G.T do. Keep stored zeros, or remove the duplicates first.",
+            "Keep the edges of length zero, or remove the duplicates first. "
+            "`eliminate_zeros`, `nonzero` and `G + G.T` all drop such edges.",
             (1 - case.recall) / 3,
+            "the edges between identical points are missing",
         )
     # A group as large as the result can fill the beam with itself.
     crowd = copies > min(case.k, 16)
@@ -83,35 +85,9 @@ def duplicates(structure: Structure, case: Examination | None) -> Finding | None
         summary,
         {**evidence, "unreachable_copies": stranded, "neighbours_displaced": displaced},
         "Index one copy of each and map the others to it"
-        + ("; or let repair link the copies outwards." if structure.repairable else "."),
+        + ("; or let `repair` link the copies outwards." if structure.repairable else "."),
         max(displaced if trapped else 0, stranded / len(copies)),
-    )
-
-
-def unequal_norms(structure: Structure, case: Examination | None) -> Finding | None:
-    norms, lost = structure.norms, structure.unreachable
-    if case is None or norms is None or case.graph.metric != "inner_product":
-        return None
-    short, long = np.quantile(norms[structure.live], [0.05, 0.95]).tolist()
-    lost_share = len(lost) / int(structure.live.sum())
-    if (
-        not structure.has_links
-        or long <= UNEQUAL_NORMS * short
-        or not (case.low or lost_share > 0.01)
-    ):
-        return None
-    return Finding(
-        "unequal_norms",
-        f"Lengths run from {short:.3g} to {long:.3g}. Under inner product, links crowd onto the "
-        "longest vectors and leave the shorter ones out.",
-        {
-            "norm_5th_percentile": short,
-            "norm_95th_percentile": long,
-            "median_norm_of_unreachable": float(np.median(norms[lost])) if len(lost) else None,
-        },
-        "Use cosine if length carries no meaning. If it does, append sqrt(max^2 - norm^2) to each "
-        "vector and 0 to each query, and build under Euclidean distance.",
-        max(lost_share, 1 - case.best.result.value),
+        f"{crowd.sum():,} points are copies that link mostly to one another",
     )
 
 
@@ -120,15 +96,15 @@ def short_rows(structure: Structure, case: Examination | None) -> Finding | None
         return None
     if case.reader.oracle is not None:
         lengths = structure.out_degrees[structure.live].clip(max=case.k)
-        what, advice = "rows", "Fill them with repair."
+        what, advice = "rows", "Fill them with `repair`."
     else:
         lengths = (case.now.found >= 0).sum(axis=1)
-        what, advice = "sampled searches", "The search must have at least k points within reach."
+        what, advice = "sampled searches", f"Check that a search can reach {case.k} points."
         if (
             case.effort
             and (case.best.found >= 0).mean() > lengths[: len(case.best.found)].mean() / case.k
         ):
-            advice += f" Raising {case.effort.name} finds more."
+            advice = f"Raise {case.effort.name}, which finds more."
     short, missing = int((lengths < case.k).sum()), float(1 - lengths.mean() / case.k)
     if not short:
         return None
@@ -140,6 +116,26 @@ def short_rows(structure: Structure, case: Examination | None) -> Finding | None
         {"count": short, "empty": empty, "share": short / len(lengths), "missing_share": missing},
         advice,
         missing,
+        f"some {what} hold fewer than {case.k} neighbours",
+    )
+
+
+def extra_neighbors(structure: Structure, case: Examination | None) -> Finding | None:
+    """Only most rows count, since a copy can push a point out of its own row and so lengthen it."""
+    lists = structure.graph.neighbor_lists
+    if lists is None or not (k := lists.recorded_k):
+        return None
+    degrees = structure.out_degrees[structure.live & (structure.copies == 1)]
+    if not len(degrees) or (usual := int(np.median(degrees))) <= k:
+        return None
+    return Finding(
+        "extra_neighbors",
+        f"The graph records {k} neighbours a point, besides the point itself, but most of its rows "
+        f"hold {usual}. Whatever is computed from it differs from a run that stored {k}.",
+        {"recorded": k, "stored": usual, "longer_rows": int((degrees > k).sum())},
+        f"`repair(graph, k={k})` keeps the {k} nearest in each row.",
+        (usual - k) / usual,
+        f"its rows hold {usual} neighbours where {k} are recorded",
     )
 
 
@@ -147,24 +143,29 @@ def disconnected(structure: Structure, case: Examination | None) -> Finding | No
     sizes = structure.component_sizes
     if len(sizes) < 2:
         return None
-    summary = f"The graph has {len(sizes):,} components; the largest holds {sizes[0]:,} points."
+    reason = f"the graph falls into {len(sizes):,} parts"
+    summary = (
+        f"No edge joins the graph's {len(sizes):,} parts. The largest has {sizes[0]:,} points."
+    )
     evidence: dict[str, object] = {"components": len(sizes), "sizes": sizes[:EXAMPLES].tolist()}
     apart = float(1 - sizes[0] / sizes.sum())
     if case is None:
-        advice = "Without distances, whether they should be joined cannot be judged."
-        return Finding("disconnected", summary, evidence, advice, apart)
+        advice = "Pass the `points` to learn whether the parts should be joined."
+        return Finding("disconnected", summary, evidence, advice, apart, reason)
     crossing = evidence["true_neighbours_across"] = _share_across(structure, case)
     if crossing or len(structure.unreachable):
-        remedy = "add them with repair" if structure.repairable else "rebuild with more links"
-        advice = f"Edges between them are missing; {remedy}."
-        return Finding("disconnected", summary, evidence, advice, apart * max(crossing, 0.5))
+        remedy = "add them with `repair`" if structure.repairable else "rebuild with more links"
+        advice = f"Edges between the parts are missing, so {remedy}."
+        return Finding(
+            "disconnected", summary, evidence, advice, apart * max(crossing, 0.5), reason
+        )
     advice = (
-        "No point checked has a true neighbour in another component: the data falls into separate "
-        "clusters, and there is nothing to repair."
+        "The data has separate clusters, so there is nothing to repair. No point that was checked "
+        "has a true neighbour in another part."
     )
     if not case.graph.is_index:
         advice += " A larger k may join them."
-    return Finding("disconnected", summary, evidence, advice, 0.0)
+    return Finding("disconnected", summary, evidence, advice, 0.0, reason)
 
 
 def _share_across(structure: Structure, case: Examination) -> float:
@@ -183,4 +184,4 @@ def _share_across(structure: Structure, case: Examination) -> float:
     return float((across & (np.arange(case.k) < misses[:, None])).any(axis=1).mean())
 
 
-CAUSES = (unreachable, deletions, duplicates, unequal_norms, short_rows, disconnected)
+CAUSES = (unreachable, deletions, duplicates, short_rows, extra_neighbors, disconnected)

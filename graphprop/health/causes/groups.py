@@ -1,0 +1,43 @@
+"""Groups of queries that fare worse than the mean suggests."""
+
+from ..findings import HEALTHY_RECALL, Examination, Finding
+from .effort import advice_to_raise
+from .structural import EXAMPLES
+
+
+def weak_groups(case: Examination) -> Finding | None:
+    """A group's own interval decides: it is wide enough that chance seldom singles one out."""
+    overall = case.now.result
+    groups = overall.groups or {}
+    # Where the mean is low, its cause speaks for the groups that are no worse than that.
+    mark = min(HEALTHY_RECALL, overall.low) if case.low else HEALTHY_RECALL
+    if not (weak := {name: one for name, one in groups.items() if one.high < mark}):
+        return None
+    name, worst = next(iter(weak.items()))
+    listed = ", ".join(f"{n!r} ({one.value:.2f})" for n, one in list(weak.items())[:EXAMPLES])
+    share = sum(one.samples for one in weak.values()) / overall.samples
+    return Finding(
+        "weak_groups",
+        f"Recall is below {mark:.2f} in {len(weak):,} of the {len(groups):,} groups, worst first: "
+        f"{listed}{', ...' if len(weak) > EXAMPLES else '.'}",
+        {"count": len(weak), "groups": list(weak), "worst_recall": worst.value},
+        _remedy(case, name),
+        (mark - worst.value) * (share if case.low else 1),
+        f"group {name!r} gets only {worst.value:.2f}",
+    )
+
+
+def _remedy(case: Examination, group: object) -> str:
+    """Raise the search setting until the worst group is healthy, if that will do it."""
+    reader, strata, effort = case.reader, case.trial.strata, case.effort
+    if reader.oracle is not None:
+        return "Mend the graph with `repair(graph, target=1)`."
+    if effort is not None and strata is not None and reader.groups is not None:
+        sample = strata.sample
+        sample = sample[reader.groups.codes[sample] == list(reader.groups.names).index(group)]
+        for value in effort.doublings(case.graph.settings.get(effort.name, effort.lowest)):
+            source = reader.reading(case.graph.with_settings(**{effort.name: value}))
+            recall = source.score(sample, case.trial.truth.all_of(sample)).recalls.mean()
+            if recall >= HEALTHY_RECALL:
+                return advice_to_raise(case.graph, {effort.name: value}, f"gives it {recall:.2f}")
+    return "Run `diagnose` with only that group's `queries`, to learn why."

@@ -1,0 +1,146 @@
+"""An index that holds other vectors than the user's points, or the same ones under other ids."""
+
+import numpy as np
+
+from ..._core.oracle import flatten_rows
+from ..._core.points.space import DenseSpace
+from ..._core.typing import Array, Floats, Mask, Slots
+from ...exact import Scanner
+from ...graph.metrics import row_norms
+from ..findings import CLEAR_GAIN, EXPERIMENT_QUERIES, Examination, Finding
+from .structural import EXAMPLES
+
+# Comparing this many coordinates, or rows, takes a few milliseconds.
+VALUES_COMPARED, FEWEST_COMPARED = 2**19, 512
+# A copy of a vector may have been rounded, at worst to bfloat16 and at best to float32.
+COARSEST_ROUNDING, FINEST_ROUNDING = 2.0**-7, 2.0**-20
+LEAST_HALF = float(np.finfo(np.float16).smallest_normal)
+# Where points lie far from the origin, a move by this share of their spread is more than rounding.
+SHARE_OF_SPREAD = 0.1
+# Compression gives a vector the nearest code. It is suspect if a tenth of other codes are nearer,
+# and its error is three times the usual one; and all are, if that many are nearer to most.
+RIVALS, NEARER_RIVALS, TIMES_USUAL_ERROR = 64, 0.1, 3
+POINTS_SEARCHED = 500
+# Renaming is one to one. A search among other vectors returns the same few for many points.
+ONE_TO_ONE = 0.9
+
+
+def mismatch(case: Examination) -> Finding | None:
+    if case.graph.searcher is None:
+        return None
+    by_vectors = _compare_with_stored(case)
+    # Exact vectors settle it. Compressed ones show only that they are not the user's.
+    settled = case.stored is not None and not (by_vectors and case.graph.about.lossy)
+    if settled or not case.low or (by_vectors and by_vectors.cause == "id_mismatch"):
+        return by_vectors
+    return _search_for_own_points(case) or by_vectors
+
+
+def _id_mismatch(case: Examination, slots: Slots, others: Slots, share: float) -> Finding:
+    ids, example = case.graph.ids, case.graph.ids.one
+    pairs = zip(ids.of(slots[:EXAMPLES]).tolist(), ids.of(others[:EXAMPLES]).tolist(), strict=True)
+    return Finding(
+        "id_mismatch",
+        f"The index knows about {share:.0%} of your points by another id: your point "
+        f"{example(slots[0])!r} is its {example(others[0])!r}.",
+        {"share": share, "examples": list(pairs)},
+        "Check the table that turns the index's ids into yours, and the order of the points. "
+        "Positions shift when rows are deleted, sorted or shuffled.",
+        max(share, 1 - case.recall if case.accounts_for_misses(share) else 0),
+        "the index's ids do not match those of your points",
+    )
+
+
+def _compare_with_stored(case: Examination) -> Finding | None:
+    graph, stored = case.graph, case.stored
+    if stored is None or graph.uses_stored_points:
+        return None
+    live = np.flatnonzero(case.structure.live)
+    count = min(max(VALUES_COMPARED // stored.dim, FEWEST_COMPARED), len(live))
+    slots = np.sort(np.random.default_rng(0).choice(live, count, replace=False))
+    by_direction = "cosine" in (graph.metric, graph.about.metric)
+    ours, theirs = (_rows(one.vectors(slots), by_direction) for one in (graph.space, stored))
+    errors, rounding = row_norms(ours - theirs), _rounding(ours, graph.about.lossy)
+    differs = errors > rounding
+    # Half precision keeps within the rounding allowed for, unless the values underflow.
+    rounded = (
+        graph.about.half_precision
+        and np.abs(_rows(graph.space.vectors(slots), False)).mean() > LEAST_HALF
+    )
+    if graph.about.lossy and not rounded and differs.any():
+        differs &= _beyond_compression(ours, theirs, errors)
+    if not differs.any():
+        case.ruled_out.append("stale points or mixed-up ids")
+        return None
+    share, some = float(differs.mean()), np.flatnonzero(differs)[:: differs.sum() // 100 + 1]
+    if dense := stored.dense:
+        space = DenseSpace(dense.points, "cosine" if by_direction else "euclidean", dense.rows)
+        scanner = Scanner(space, live, case.reader.n_threads)
+        others = scanner.nearest(space.query_probes(ours[some]), 1)[0][:, 0]
+        moved = row_norms(ours[some] - _rows(space.vectors(others), by_direction)) <= rounding[some]
+        if moved.mean() > 0.5:
+            return _id_mismatch(case, slots[some[moved]], others[moved], share)
+    advice = "Index your points again, or pass the ones that were indexed, in their order."
+    if row_norms(_rows(ours[some], True) - _rows(theirs[some], True)).max() < COARSEST_ROUNDING:
+        advice = "They differ only in length, so scale your points and queries as the index's were."
+    examples = graph.ids.of(slots[differs][:EXAMPLES]).tolist()
+    return Finding(
+        "stale_points",
+        f"{differs.sum():,} of the {count:,} points that were compared differ from the vector that "
+        f"the index holds under their id, such as {examples[0]!r}.",
+        {"count": int(differs.sum()), "compared": count, "share": share, "examples": examples},
+        advice,
+        # Each stale point is missed where it should be, and found where it should not.
+        max(share, 1 - case.recall if case.accounts_for_misses(2 * share) else 0),
+        "your points are not all the vectors that the index holds",
+    )
+
+
+def _rows(vectors: Array | None, unit: bool) -> Floats:
+    rows: Floats = np.asarray(vectors, np.float64)
+    return rows / row_norms(rows)[:, None].clip(min=np.finfo(float).tiny) if unit else rows
+
+
+def _rounding(rows: Floats, lossy: bool) -> Floats:
+    """Return how far rounding may have moved each row."""
+    lengths = row_norms(rows)
+    lengths = lengths.clip(min=np.median(lengths))
+    spread = np.inf if lossy else np.median(row_norms(rows - np.roll(rows, 1, axis=0)))
+    least, most = FINEST_ROUNDING * lengths, COARSEST_ROUNDING * lengths
+    return np.asarray(np.clip(SHARE_OF_SPREAD * spread, least, most))
+
+
+def _beyond_compression(ours: Floats, theirs: Floats, errors: Floats) -> Mask:
+    rivals = DenseSpace(theirs[:: len(theirs) // RIVALS + 1], "euclidean")
+    rank, queries = int(NEARER_RIVALS * rivals.size) + 1, rivals.query_probes(ours)
+    reach = Scanner(rivals, None, 1).nearest(queries, rank)[1][:, -1]
+    suspect: Mask = reach < errors * (1 - FINEST_ROUNDING)
+    if suspect.mean() > 0.5:
+        return suspect
+    return suspect & (errors > TIMES_USUAL_ERROR * np.median(errors[~suspect]))
+
+
+def _search_for_own_points(case: Examination) -> Finding | None:
+    """Rename true neighbours by what a search for each returns, and see if recall comes back."""
+    reader, k = case.reader, case.k
+    graph = case.graph.with_settings(**case.best.result.settings)
+    sample = case.trial.sample[: min(max(POINTS_SEARCHED // k, 1), EXPERIMENT_QUERIES)]
+    truth = case.trial.truth.of(sample)[0]
+    slots = np.unique(truth[truth >= 0])
+    returned = graph.search(np.asarray(reader.space.vectors(slots)), k, reader.n_threads)[:, 0]
+    queries = reader.space.as_queries(slots)
+    # A near neighbour in the point's place is an ordinary miss, or a copy.
+    distances = reader.rank(queries, *flatten_rows(returned[:, None])).distances[:, 0]
+    moved = np.isfinite(distances) & (distances > reader.nearest(queries)[1][:, -1])
+    renamed = np.where(moved, returned, slots)[np.searchsorted(slots, truth)]
+
+    def overlap(wanted: Slots) -> float:
+        rows = zip(wanted, case.best.found[: len(sample)], strict=True)
+        return float(np.mean([len(np.intersect1d(one, found)) for one, found in rows]) / k)
+
+    gain = overlap(renamed) - overlap(truth)
+    distinct = len(np.unique(returned[moved])) >= ONE_TO_ONE * moved.sum()
+    if not (distinct and gain >= CLEAR_GAIN and case.accounts_for_misses(gain)):
+        case.ruled_out.append("mixed-up ids")
+        return None
+    return _id_mismatch(case, slots[moved], returned[moved], float(moved.mean()))
