@@ -222,9 +222,10 @@ def test_a_quantisers_beam_is_a_setting_that_advice_names():
     assert raised == library_recall(index, ids)
 
 
-def test_advice_names_a_second_setting_that_was_not_raised():
+def test_advice_raises_every_setting_that_is_too_small():
     advice = str(gp.diagnose(built("IDMap,IVF8,PQ4x4np,RFlat")[0], queries=QUERIES, rng=0))
-    assert "raise k_factor as well" in advice
+    assert "because nprobe=1 and k_factor=1 are too small" in advice
+    assert float(advice.partition("` gives ")[2][:4]) >= 0.95
 
 
 def test_a_refiner_with_settings_and_a_filter():

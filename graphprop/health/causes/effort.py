@@ -61,27 +61,33 @@ def advice_to_raise(graph: Graph, settings: dict[str, float], outcome: str) -> s
 
 
 def _raised(case: Examination) -> tuple[dict[str, float], Measurement, Measurement]:
-    """Raise each setting in turn. Return the values that suffice, their recall, and the best."""
+    """Return the settings to raise and their values, the recall there, and the best recall seen."""
     assert case.effort is not None
-    graph, first, best = case.graph, case.effort.name, case.best
-    value, enough = _cheapest(case.effort.measured, best)
-    settings = {first: value} if value > graph.settings.get(first, 0) else {}
-    for name, setting in graph.tunable.items():
-        if name == first or name not in graph.settings or enough.result.value >= HEALTHY_RECALL:
-            continue
-        value, highest = graph.settings[name], useful_range(setting, case.reader)[1]
-        measured = {value: enough}
-        while 0 < value < highest and best.result.value < AIM:
-            value = min(2 * value, highest)
-            view = graph.with_settings(**settings, **{name: value})
-            measured[value] = case.trial.measure(view, count=EXPERIMENT_QUERIES)
-            best = max(best, measured[value], key=lambda one: one.result.value)
-        value, enough = _cheapest(measured, max(measured.values(), key=lambda m: m.result.value))
-        settings |= {name: value} if value > graph.settings[name] else {}
-    return settings, enough, best
+    own, first, measured = case.graph.settings, case.effort.name, case.effort.measured
+    others = [name for name in case.graph.tunable if name != first and own.get(name)]
+    value, enough, best = _cheapest(measured)
+    settings = {first: value}
+    if others and enough.result.value < HEALTHY_RECALL:
+        # One setting can hide the need for another, so the first is lowered again only at the end.
+        settings[first] = max(measured)
+        for name in [*others, first][: len(others) + bool(own.get(first))]:
+            settings[name], enough, best = _cheapest(_doubled(case, settings, name))
+    return {name: one for name, one in settings.items() if one > own.get(name, 0)}, enough, best
 
 
-def _cheapest(measured: dict[float, Measurement], best: Measurement) -> tuple[float, Measurement]:
+def _doubled(case: Examination, settings: dict[str, float], name: str) -> dict[float, Measurement]:
+    graph, measured = case.graph, {}
+    value, highest = graph.settings[name], useful_range(graph.tunable[name], case.reader)[1]
+    while True:
+        view = graph.with_settings(**{**settings, name: value})
+        measured[value] = case.trial.measure(view, count=EXPERIMENT_QUERIES)
+        if value >= highest or measured[value].result.value >= AIM + LEAST_GAIN:
+            return measured
+        value = min(2 * value, highest)
+
+
+def _cheapest(measured: dict[float, Measurement]) -> tuple[float, Measurement, Measurement]:
+    best = measured[max(measured)]
     wanted = min(best.result.value - LEAST_GAIN, AIM)
     value = min(value for value, one in measured.items() if one.result.value >= wanted)
-    return value, measured[value]
+    return value, measured[value], best
