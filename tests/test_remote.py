@@ -125,6 +125,13 @@ def test_tune_tries_each_word_that_is_not_set_and_never_picks_a_leak():
     assert "never" in [one.settings["filtering"] for one in tuned.tried]
 
 
+def test_a_filter_of_the_sources_own_is_blamed_if_it_leaves_results_short():
+    adapter = TableAdapter(Table(), None, in_stock=True)
+    for filtering, first in (("after", "filter"), ("before", "low_search_effort")):
+        graph = gp.as_graph(adapter, settings={"filtering": filtering, "candidates": 12})
+        assert gp.diagnose(graph, queries=QUERIES, rng=0).findings[0].cause == first
+
+
 def test_each_graph_of_one_adapter_has_its_own_rows_and_sees_changes():
     table = Table()
     adapter = TableAdapter(table, None)
