@@ -106,6 +106,21 @@ def outliers(rng: Rng, n: int) -> Split:
     return split
 
 
+def long_tail(rng: Rng, n: int) -> Split:
+    """Fifty overlapping classes whose sizes follow a power law. The ten smallest are tested."""
+    dim, shares = rng.choice([48, 80]), 1 / np.arange(1, 51) ** rng.uniform(1.2, 1.6)
+    centres, bases = 0.35 * rng.normal(size=(50, dim)), rng.normal(size=(50, 7, dim)) / 3
+    y, y_test = (
+        rng.choice(50, n, p=shares / shares.sum()),
+        np.arange(10 * TEST_ROWS_A_CLASS) % 10 + 40,
+    )
+    X, X_test = (
+        centres[one] + np.einsum("ij,ijk->ik", rng.standard_t(4, (len(one), 7)), bases[one])
+        for one in (y, y_test)
+    )
+    return Split(X, y, X_test, y_test)
+
+
 REGIMES: dict[str, Regime] = {
     regime.__name__: regime
     for regime in (
@@ -117,6 +132,7 @@ REGIMES: dict[str, Regime] = {
         oversampled,
         tight_classes,
         outliers,
+        long_tail,
     )
 }
 

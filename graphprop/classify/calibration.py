@@ -96,6 +96,8 @@ class Score:
                 self.held_out.queries[todo], rule, on.request.n_threads, self.held_out.hidden[todo]
             )
             self.classes[kind, todo] = on.sampler.ballot.count(rows, distances, weighted, False)
+            # Watched codes stay in the cache, where a score costs about a sixth.
+            coded -= min(coded, len(todo) * len(on.rare.vertices())) * 5 // 6
             width = on.index.codes.coder.width if on.index.codes else 0
             self.nanoseconds[kind] += walk_nanoseconds(on.index.space, width, coded, exact)
         return np.asarray(self.remoteness[kind])

@@ -48,9 +48,8 @@ class Links(NamedTuple):
 class Model(ABC):
     """Finds the training rows that vote. It is made from `state`, which files and pickles hold."""
 
-    #: Its name in a file, and the way of searching that the estimator shows.
-    kind: ClassVar[str]
-    algorithm: str
+    kind: ClassVar[str]  # its name in a file
+    algorithm: str  # what the estimator shows
 
     def __init__(self, state: State, make_space: SpaceMaker) -> None:
         self.state, self.make_space = state, make_space

@@ -10,6 +10,8 @@ TOLERATED_LOSS = 0.01
 RARE_SHARE = 0.2
 # Up to this many rare vertices are too few to prove a walk on, and cheap to compare with.
 ALWAYS_WATCHED = 512
+# With fewer vertices than this, a class that shows no loss may still lose 2 points (rule of three).
+FEWEST_TO_JUDGE = 150
 # Beyond this many, a wider beam is likely to cost less.
 MOST_WATCHED = 4096
 
@@ -33,9 +35,11 @@ class RareClasses:
         """Also watch the rare classes that lose recall in validation. Return whether any is new."""
         lost, tried = (np.bincount(labels, one, len(self.sizes)) for one in (losses, None))
         unwatched = self.rare & ~self.watched
-        # Small classes may each hide a loss that shows in all of them together.
+        # Small classes may each hide a loss. All together they show it, diluted by the sound ones.
+        small = unwatched & (self.sizes < FEWEST_TO_JUDGE)
+        suspect = small & (lost[small].sum() > TOLERATED_LOSS / 4 * tried[small].sum())
         together = lost[unwatched].sum() > TOLERATED_LOSS * tried[unwatched].sum()
-        losers = np.flatnonzero(unwatched & (together | (lost > TOLERATED_LOSS * tried)))
+        losers = np.flatnonzero(unwatched & (suspect | together | (lost > TOLERATED_LOSS * tried)))
         losers = losers[np.argsort(self.sizes[losers], kind="stable")]
         room = MOST_WATCHED - self.sizes[self.watched].sum()
         losers = losers[self.sizes[losers].cumsum() <= room]

@@ -8,7 +8,7 @@ import numpy as np
 from .._core.points.space import DenseSpace
 from .._core.scan.projection import multiply
 from .._core.typing import Array, Floats, Slots
-from .._core.walk.codes import Coder, axes_in, pack_basis
+from .._core.walk.codes import RESIDUAL_BYTES, Coder, pack_basis
 from ..exact import Scanner, frame
 
 # Axes are fitted to this many points, and judged on so many neighbours of each query.
@@ -92,7 +92,7 @@ def encode(
         )
     for width in widths:
         axes = frame.principal_axes(framed, width + 12, n_threads, iterations=2 if quick else 4)
-        basis = frame.mixed(axes[:, : axes_in(width)], n_threads)
+        basis = frame.mixed(axes[:, : width - RESIDUAL_BYTES], n_threads)
         gain = _gain(np.abs(multiply(framed, basis, n_threads)).max(axis=1))
         residual_mean, correlation = _residuals(origins, nearest, basis, n_threads)
         panels = pack_basis(basis)

@@ -4,7 +4,7 @@ from libc.stdint cimport int8_t, int32_t
 from ..points.space cimport DenseSpace
 from ..threads cimport Task
 
-cdef enum:
+cpdef enum:
     RESIDUAL_BYTES = 4
     ENCODE_ROWS = 24
     MAX_CHILDREN = 128

@@ -3,6 +3,8 @@ from numpy.typing import DTypeLike
 from ..points.space import DenseSpace
 from ..typing import Array, Floats, Slots
 
+RESIDUAL_BYTES: int
+
 class Coder:
     centre: Floats
     gain: float
@@ -10,7 +12,6 @@ class Coder:
     normalize: bool
     residual_mean: float
     correlation: float
-    dim: int
     width: int
     def __init__(
         self,
@@ -34,6 +35,5 @@ class Router:
     def within(self, codes: Array, code: Array, reach: float) -> Slots: ...
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
-def axes_in(width: int) -> int: ...
 def pack_basis(axes: Floats) -> Array: ...
 def assign(codes: Array, centroids: Array) -> tuple[Array, Array]: ...

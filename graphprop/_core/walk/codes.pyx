@@ -20,11 +20,6 @@ cdef int32_t COUNTING[MAX_CHILDREN]
 COUNTING[:] = range(MAX_CHILDREN)
 
 
-def axes_in(Py_ssize_t width):
-    """Return how many axes fit a projected code of `width` bytes."""
-    return width - RESIDUAL_BYTES
-
-
 def pack_basis(axes):
     """Lay out orthonormal columns for a `Coder`, leaving room for the length that they miss."""
     dim, count = axes.shape

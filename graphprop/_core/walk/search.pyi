@@ -9,7 +9,6 @@ class Searcher:
     space: Space
     layers: tuple[Layer, ...]
     entry: int
-    live: Mask | None
     def __init__(
         self, space: Space, layers: Sequence[Layer], entry: int, live: Mask | None
     ) -> None: ...

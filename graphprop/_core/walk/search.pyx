@@ -44,7 +44,7 @@ cdef class Searcher:
     cdef readonly Space space
     cdef readonly tuple layers
     cdef readonly int32_t entry
-    cdef readonly object live
+    cdef object live
     cdef const uint8_t* live_flags
     cdef Py_ssize_t top
     cdef list idle
