@@ -51,8 +51,11 @@ class ExhaustiveModel(Model):
         return "scan" if self.scanner.tree_for(None, self.k, total=0) is None else "kd_tree"
 
     def neighbors(self, queries: Array, request: Request) -> tuple[Slots, Floats]:
+        if (tree := self.scanner.tree_for(None, self.k, 0)) is not None:  # it needs no batches
+            prepared = self.space.query_probes(queries)
+            return tree.nearest(prepared, request.k, None, request.n_threads)[:2]
         if (scanner := self._scanners.get(request.n_threads)) is None:
-            scanner = copy.copy(self.scanner)  # which shares the tree
+            scanner = copy.copy(self.scanner)
             scanner.n_threads, self._scanners[request.n_threads] = request.n_threads, scanner
         return search_all(scanner, queries, request.k)
 
