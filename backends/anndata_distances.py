@@ -25,8 +25,10 @@ class EdgeSample:
         count = max(min(EDGES_COMPARED, MOST_VALUES_COMPARED // max(points.shape[1], 1)), 1)
         edges = edges[:: len(edges) // count + 1]
         rows = np.searchsorted(distances.indptr, edges, "right") - 1
-        self.stored = distances.data[edges, None]
-        self.starts, self.ends = (_rows(points, at) for at in (rows, distances.indices[edges]))
+        starts, ends = (_rows(points, at) for at in (rows, distances.indices[edges]))
+        sound = np.isfinite(starts + ends).all(axis=1)  # NaN is for the audit to report
+        self.starts, self.ends = starts[sound], ends[sound]
+        self.stored = distances.data[edges[sound], None]
 
     def fitting_count(self, measure: str, expected: int, *, only: bool) -> int | None:
         """Return how many leading columns give the stored distances, or None if no count does.
