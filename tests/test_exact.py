@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy.sparse import csr_array
 
 import graphprop as gp
 from graphprop._core.kernels import simd
@@ -188,6 +189,10 @@ def test_cosine_ignores_the_length_of_any_float64_row(powers, dim, simd_level):
         ids, found = on_every_route(search)
         np.testing.assert_allclose(found, np.sort(table)[:, :5], rtol=0, atol=1e-14)
         np.testing.assert_allclose(found, np.take_along_axis(table, ids, 1), rtol=0, atol=1e-14)
+        found = gp.exact_neighbors(csr_array(stored), csr_array(queries[:70]), 5, metric="cosine")[
+            1
+        ]
+        np.testing.assert_allclose(found, np.sort(table)[:, :5], rtol=0, atol=1e-14)
 
 
 def test_the_plan_follows_from_sizes_and_can_be_overruled():

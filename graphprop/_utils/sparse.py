@@ -29,6 +29,15 @@ class SparseVectors(_CSR):  # type: ignore[misc]
             return None
         return int(np.searchsorted(self.indptr, finite.argmin(), "right")) - 1
 
+    def within_range(self) -> Any:
+        """Return the same directions, at lengths whose squares float64 can hold."""
+        if self.dtype != np.float64 or np.abs(np.frexp(self.data)[1]).max(initial=0) < 400:
+            return self
+        largest = abs(self).max(axis=1).toarray().ravel()
+        powers = np.repeat(np.frexp(largest)[1], np.diff(self.indptr))
+        values = np.ldexp(self.data[: len(powers)], -powers)
+        return type(self)((values, self.indices[: len(powers)], self.indptr), self.shape)
+
     def norms(self) -> Floats:
         rows = np.repeat(np.arange(len(self)), np.diff(self.indptr))
         with np.errstate(over="ignore"):

@@ -17,8 +17,7 @@ from ..planning.costs import scan_nanoseconds
 from ..planning.scan import plan_scan, tries_tree
 from . import frame, trees
 
-BATCH_BYTES = 64 * 2**20
-LONG_ROW = 2048
+BATCH_BYTES = 96 * 2**20
 FEWEST_IN_A_BATCH, MOST_IN_A_BATCH = 16, 8192
 CHUNK_ROWS = 2**16
 FIRST_CHUNK_ROWS = 2**11
@@ -52,8 +51,6 @@ class DirectScanner:
 
     def _most_in_a_batch(self, k: int) -> int:
         bytes_a_query = 24 * self.space.values_per_row + 16 * k * (self.n_threads + 8)
-        if self.space.dim > LONG_ROW and self.space.dense:
-            bytes_a_query *= 2  # such queries are reread so often that they must stay in the cache
         return min(BATCH_BYTES // bytes_a_query, MOST_IN_A_BATCH)
 
     def nearest(

@@ -18,7 +18,9 @@ FEWEST_SIEVED_QUERIES = 4  # fewer do not repay the rounding of every row
 FEWEST_SIEVED_TERMS = 1_500_000  # nor do fewer repay choosing a frame
 # Seeking a basis takes about as long as sieving this many pairs, and projecting a point as long
 # as sieving it for this many queries. The targets must far outnumber the rows that are sampled.
-FEWEST_PROJECTED_PAIRS, FEWEST_PROJECTED_QUERIES, FEWEST_PROJECTED_TARGETS = 16_000_000, 256, 5120
+FEWEST_PROJECTED_PAIRS, FEWEST_PROJECTED_QUERIES, FEWEST_PROJECTED_TARGETS = 40_000_000, 256, 5120
+# From here on a survivor is first bounded by its codes, which takes a third of the time.
+SHORTLIST_DIMENSIONS = 512
 # A tree copies the points. Beyond this size, only a result that is as large justifies that.
 AFFORDABLE_TREE_BYTES = 48 * 2**20
 
@@ -81,6 +83,7 @@ def plan_projection(dim: int, n_queries: int, surviving: dict[int, float]) -> in
     """Return how many axes to keep, or 0 for all, given the share of pairs that each lets by."""
     costs = {} if _forced.get() == "projection" else {0: dim / CODED_TERMS_A_NANOSECOND}
     for count, share in surviving.items():  # the nanoseconds of one pair
-        projecting, measuring = dim * count / 36 / n_queries, share * (12 + dim / 13)
+        projecting = dim * count / 36 / n_queries
+        measuring = share * (12 + dim / 13) / (3 if dim >= SHORTLIST_DIMENSIONS else 1)
         costs[count] = projecting + (count + 8) / CODED_TERMS_A_NANOSECOND + measuring
     return min(costs, key=costs.__getitem__)

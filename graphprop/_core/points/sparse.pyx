@@ -62,6 +62,8 @@ cdef class SparseSpace(Space):
             and points.data.flags.c_contiguous and points.indices.flags.c_contiguous
         ):
             raise InputError("sparse points must be a canonical CSR matrix of floats")
+        if metric == "cosine":
+            points = points.within_range()
         if rows is not None:
             rows = np.ascontiguousarray(rows, np.int64)
             if rows.min() < 0 or rows.max() >= points.shape[0]:
@@ -100,6 +102,7 @@ cdef class SparseSpace(Space):
         vectors = vectors.astype(np.float64)
         vectors.sum_duplicates()
         if self.metric_code == GP_COSINE:
+            vectors = vectors.within_range()
             norms = vectors.norms()
             vectors.data /= np.repeat(np.where(norms > 0, norms, 1), np.diff(vectors.indptr))
         return SparseQueries(vectors, slots)
