@@ -35,6 +35,8 @@ METRIC_NAMES = {
 }
 # Flat indexes that keep one vector after another. Panorama's interleave them.
 ROW_MAJOR = ("IndexFlat", "IndexFlatL2", "IndexFlatIP")
+# Those that can encode and decode a vector without adding it.
+CODECS = ("IndexScalarQuantizer", "IndexIVFScalarQuantizer", "IndexPQ", "IndexIVFPQ")
 
 
 class FaissAdapter(Adapter):
@@ -182,6 +184,18 @@ class FaissAdapter(Adapter):
 
     def list_sizes(self) -> Slots | None:
         return faiss_lists.sizes(self._cores[0]) if self.n_lists and len(self._cores) == 1 else None
+
+    def compress(self, vectors: Array) -> Array | None:
+        holder = faiss_parts.storage(self._cores[0])
+        plain = all(is_a(part, "IndexIDMap") for part in self._parts[:-1])
+        if not plain or type(holder).__name__ not in CODECS:
+            return None
+        if is_a(holder, "IndexIVF") and not is_a(
+            faiss_parts.downcast(holder.quantizer), "IndexFlat"
+        ):
+            return None  # a walk may pick another list than it did when they were added
+        with calling(1):
+            return np.asarray(holder.sa_decode(holder.sa_encode(vectors.astype(np.float32))))
 
     def part_metrics(self) -> Mapping[str, str]:
         names = {getattr(library(), constant): name for name, constant in METRIC_NAMES.items()}

@@ -99,6 +99,13 @@ def test_a_few_stale_points_are_counted_though_recall_is_good(source):
     assert found.findings[0].evidence["examples"] == list(range(5, N, 300))
 
 
+@pytest.mark.parametrize("factory", ["SQ8", "IVF4,SQ8", "HNSW8,SQ8"])
+def test_points_that_have_all_drifted_are_not_blamed_on_compression(factory):
+    found = causes(diagnose(built(factory), POINTS + 0.2 * normal(3, N, 16)))
+    assert found[0] == "stale_points"
+    assert "storage_precision" not in found
+
+
 @settings(max_examples=10)
 @given(
     st.sets(st.integers(0, N - 1), min_size=1, max_size=40),
@@ -143,19 +150,26 @@ def test_values_that_overflow_only_the_indexes_type():
         first = diagnose(index, points, queries).findings[0]
         assert (first.cause, first.evidence["only_in_index"]) == ("non_finite_vectors", N // 5)
         assert "float32" in first.advice
+    points[::5] = np.nan
+    with pytest.raises(gp.InputError, match=r"every vector inside .* 300 of your points"):
+        diagnose(built("SQ8", points), points)
+    with pytest.raises(gp.InputError, match="holds NaN or infinity; `diagnose` lists all"):
+        gp.query_recall(built("Flat", points), queries=QUERIES)
     with pytest.raises(gp.InputError, match="every point holds NaN"):
         diagnose(built("Flat"), points * np.nan)
 
 
 @pytest.mark.parametrize("metric", [faiss.METRIC_L2, faiss.METRIC_INNER_PRODUCT])
 def test_queries_unlike_the_data(metric):
-    index, rotation = built("Flat", metric=metric), np.linalg.qr(normal(3, 16, 16))[0]
-    half = np.vstack([QUERIES[:100], QUERIES[100:] + 6])
-    for queries in (QUERIES @ rotation, QUERIES[:20, ::-1], half):
+    points, usual = np.split(CLOUD @ normal(3, 16, 48), [N])  # embeddings fill few directions
+    index, rotation = built("Flat", points, metric=metric), np.linalg.qr(normal(4, 48, 48))[0]
+    half = np.vstack([usual[:100], usual[100:] + 20])
+    assert not causes(diagnose(index, queries=usual))
+    for queries in (usual @ rotation, usual[:20, ::-1], half):
         found = diagnose(index, queries=queries)
         assert causes(found) == ["queries_unlike_data"]
         assert "the queries are unlike the indexed data" in found.verdict()
-    assert causes(diagnose(index, queries=10 * QUERIES)) == ["queries_unlike_data"] * metric
+    assert causes(diagnose(index, queries=10 * usual)) == ["queries_unlike_data"] * metric
 
 
 @pytest.mark.parametrize("nprobe", [1, 32])
@@ -198,6 +212,8 @@ def test_rows_longer_than_recorded(stored):
     expected = [("extra_neighbors", stored)] * (stored > 7)
     assert [(one.cause, one.evidence["stored"]) for one in found] == expected
     assert set(np.diff(gp.repair(data, k=7, rng=0).repaired.indptr)) == {7}
+    data.X = np.where(np.arange(300)[:, None] % 10, data.X, np.nan)
+    assert diagnose(data, queries=None).findings[0].evidence["count"] == 30
 
 
 def test_an_exact_index_that_was_probably_not_meant_gets_a_note():

@@ -243,6 +243,10 @@ class Adapter:
         """Return the length of each inverted list, if the slots run through the lists in turn."""
         return None
 
+    def compress(self, vectors: Array) -> Array | None:
+        """Return vectors as a lossy index would hold them if they were added, if it can tell."""
+        return None
+
     def part_metrics(self) -> Mapping[str, str]:
         """Return the metric of each part that has its own, such as a quantiser, by its name."""
         return {}

@@ -121,7 +121,7 @@ class Description:
         self.part_metrics, self.has_own_filter = adapter.part_metrics, adapter.has_own_filter
         #: True if the stored vectors are lossy, and reading them means decoding them all.
         self.encoded = adapter.lossy and adapter.points is None
-        self.half_precision = adapter.half_precision
+        self.half_precision, self.compress = adapter.half_precision, adapter.compress
         self.metric, self.records_metric = adapter.metric, adapter.records_metric
         self.lossy, self.side_files = adapter.lossy, adapter.side_files
         self._code_for = adapter.code_for

@@ -354,4 +354,5 @@ class Graph:
             yield
         except PointError as error:
             name = f"point {self.ids.one(error.point)!r}"
-            raise InputError(error.template.format(point=name)) from None
+            hint = "; `diagnose` lists all such points" * ("holds NaN" in error.template)
+            raise InputError(error.template.format(point=name) + hint) from None

@@ -93,8 +93,12 @@ class Structure:
         if not broken.any():
             return self
         if not (self.live & ~broken).any():
-            where = "point" if own[self.live].all() else "vector inside the index"
-            raise InputError(f"every {where} holds NaN or infinity")
+            raise InputError(
+                "every point holds NaN or infinity"
+                if own[self.live].all()
+                else f"every vector inside the index holds NaN or infinity, and {own.sum():,} of "
+                "your points do. One is enough to spoil training: build it again without them"
+            )
         sound = Structure(set_aside(graph, np.flatnonzero(broken)))
         sound.non_finite, sound.deleted = np.flatnonzero(broken & self.live), self.deleted
         sound.non_finite_only_in_index = int((~own[sound.non_finite]).sum())

@@ -29,8 +29,10 @@ def find_causes(structure: Structure, case: Examination | None) -> tuple[Finding
     if case is not None and case.leaked:  # no experiment on its recall would mean anything
         first.insert(0, experiments.filter_leak(case))
     elif case is not None:
+        suspected.append(other := mismatch.mismatch(case))
         # Other vectors than the user's would pass for imprecise ones.
-        suspected.append(mismatch.mismatch(case) or experiments.storage_precision(case))
+        if not other or (case.graph.about.lossy and not case.accounts_for_misses(other.severity)):
+            suspected.append(experiments.storage_precision(case))
         suspected += [cause(case) for cause in MEASURED]
         found = filter(None, first + suspected)
         explained = sum(one.severity for one in found if one.cause not in UNLINKED_TO_RECALL)

@@ -152,7 +152,7 @@ def cancellation(case: Examination) -> Finding | None:
         {"recall": recall, "float32_product_recall": as_given, "recall_when_centred": centred},
         "Subtract the mean from points and queries before indexing.",
         1 - recall,
-        "the points lie too far from the origin for float32",
+        "the points lie too far from the origin for float32 to rank them in a large batch",
     )
 
 

@@ -15,8 +15,9 @@ LANDMARKS, HELD_OUT = 400, 100
 SMALLEST_CLUSTER = 25
 # A distance is unusual beyond this quantile of those of stored points.
 USUAL = 0.95
-# The share of the queries that must be shown to be unusual: three times what chance gives.
-MANY_UNUSUAL = 3 * (1 - USUAL)
+# The share of the queries that must be shown to be unusual. Fewer may just be of classes that the
+# index lacks, while another model makes nearly all unusual.
+MANY_UNUSUAL = 0.25
 NEIGHBORS_READ = 10
 
 
@@ -89,7 +90,7 @@ def queries_unlike_data(case: Examination) -> Finding | None:
     return Finding(
         "queries_unlike_data",
         f"{share:.0%} of the queries lie far from all the data. Their nearest point is typically "
-        f"{far:.3g} away, though that point has {NEIGHBORS_READ} neighbours within {near:.3g}.",
+        f"{far:.4g} away, though that point has {NEIGHBORS_READ} neighbours within {near:.4g}.",
         {"share": float(share), "query_distance": float(far), "stored_distance": float(near)},
         "Check that queries and points come from the same model, and are prepared in the same way. "
         "If they do not, even an exact search returns unrelated points.",

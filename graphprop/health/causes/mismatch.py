@@ -68,7 +68,11 @@ def _compare_with_stored(case: Examination) -> Finding | None:
         and np.abs(_rows(graph.space.vectors(slots), False)).mean() > LEAST_HALF
     )
     if graph.about.lossy and not rounded and differs.any():
-        differs &= _beyond_compression(ours, theirs, errors)
+        beyond = _beyond_compression(ours, theirs, errors)
+        if (again := graph.about.compress(np.asarray(graph.space.vectors(slots)))) is not None:
+            usual = row_norms(ours - _rows(again, by_direction))
+            beyond |= errors > TIMES_USUAL_ERROR * usual.clip(min=np.median(usual))
+        differs &= beyond
     if not differs.any():
         case.ruled_out.append("stale points or mixed-up ids")
         return None
