@@ -148,6 +148,11 @@ def test_check_leads_with_its_verdict(run, share, gate, start):
         assert run(lines[1].replace("graphprop", "", 1)).exit_code == 0
 
 
+def test_a_few_queries_are_not_called_good(run):
+    np.save("few", QUERIES[:5])
+    assert run(f"check {INDEX} --ef 200 --queries few.npy").stdout.startswith("Undecided")
+
+
 def test_a_poor_group_leads_and_fails_the_gate(run):
     rows = knn(POINTS, 5)
     np.save("exact", rows)

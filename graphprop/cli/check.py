@@ -18,7 +18,7 @@ from ..graph import Graph
 from ..results import conditions, percent
 from . import options
 from .app import EXIT_FOR_VERDICT, progress_bar
-from .compare import changed_groups, tolerance_option
+from .compare import tolerance_option, worse_groups
 from .groups import group_lines, groups_option
 from .metrics import prometheus_option, write_metrics
 from .outputs import (
@@ -30,7 +30,7 @@ from .outputs import (
     refuse_other_format,
     write_report,
 )
-from .verdict import gate_outcome, lead
+from .verdict import GATE_WORDS, gate_outcome, lead
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,10 @@ def leading_sentence(graph: Graph, result: Audit) -> tuple[str, bool]:
     return lead(result.gate, graph.compressed, result.why_unknown is not None)
 
 
+def _labelled(label: str, rows: list[str]) -> list[tuple[str, str]]:
+    return [("" if at else label, row) for at, row in enumerate(rows) if row]
+
+
 def _exactness(knn: KnnCheck) -> str:
     if knn.witness is not None:
         return f"no: {knn.witness}"
@@ -124,11 +128,12 @@ def audit_lines(graph: Graph, result: Audit) -> list[str]:
         lines.append((f"Exact {knn.k}-NN?", _exactness(knn)))
     if gate.groups:
         rows = group_lines([(name, one.figure()) for name, one in gate.groups.items()])
-        lines += [("" if at else "Worst groups", row) for at, row in enumerate(rows)]
+        lines += _labelled("Worst groups", rows)
     if gate.threshold is not None:
         lines.append(gate_outcome(gate))
     if (change := result.comparison) is not None:
-        lines += [("Since baseline", str(change)), *(("", row) for row in changed_groups(change))]
+        lines += _labelled("Since baseline", [change.figure(), *worse_groups(change)])
+        lines += _labelled(GATE_WORDS[change.passed], [change.headline(), change.note or ""])
     return [f"{label:18}{text}" for label, text in lines]
 
 

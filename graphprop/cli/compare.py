@@ -24,10 +24,11 @@ tolerance_option = click.option(
 )
 
 
-def changed_groups(result: comparing.Comparison) -> list[str]:
+def worse_groups(result: comparing.Comparison) -> list[str]:
     rows = [
-        (name, f"{before} to {after}, {verdict}: {figure}")
-        for name, before, after, figure, verdict in result.group_rows()
+        (name, f"{before} to {after}: {figure}")
+        for name, before, after, figure, _ in result.group_rows()
+        if result.groups and result.groups[name].passed is False
     ]
     return group_lines(rows) if rows else []
 
@@ -99,7 +100,7 @@ def compare(
     if as_json:
         options.echo_json(result)
     else:
-        click.echo("\n".join([str(result), *changed_groups(result)]))
+        click.echo("\n".join([str(result), *worse_groups(result)]))
     context.exit(code)
 
 

@@ -5,6 +5,7 @@ from ..audit.result import NEEDS_POINTS
 
 # Without a gate. The first is the bar of `diagnose` and `tune`; the second doubles its misses.
 GOOD_RECALL, POOR_RECALL = 0.95, 0.9
+GATE_WORDS = {True: "PASSED", False: "FAILED", None: "UNDECIDED"}
 
 
 def low_groups(result: RecallResult) -> str | None:
@@ -20,7 +21,7 @@ def low_groups(result: RecallResult) -> str | None:
 
 def gate_outcome(result: RecallResult) -> tuple[str, str]:
     """Return the verdict of a gate in one word, and the reason for it."""
-    word = {True: "PASSED", False: "FAILED", None: "UNDECIDED"}[result.passed]
+    word = GATE_WORDS[result.passed]
     if result.leaked:
         return word, f"the searches returned {result.leaked:,} ids that the filter forbids"
     if result.passed is False and (groups := low_groups(result)):
@@ -43,12 +44,15 @@ def lead(result: RecallResult, compressed: bool, flattered: bool) -> tuple[str, 
     figure = f"{result.kind} recall@{result.k} is {'about ' * result.estimated}{result.value:.3f}"
     gate, groups = result.threshold, low_groups(result)
     missed = f"so {1 - result.value:.0%} of the true neighbours are missed"
+    remedy = f"give {'real' if result.estimated else 'more'} --queries"
     if result.leaked:
         return f"Bad: the searches returned {result.leaked:,} ids that the filter forbids.", True
     if groups:
         return f"Poor: {figure} overall, and {groups}.", True
     if result.passed is False:
         return f"Too low: {figure}, and the gate is {gate:g}.", True
+    if gate is None and result.low < POOR_RECALL and result.high >= GOOD_RECALL:
+        return f"Undecided: {figure}, but may be as low as {result.low:.2f}; {remedy}.", False
     if gate is None and result.value < POOR_RECALL:
         return f"Poor: {figure}, {missed}.", True
     if compressed:
@@ -58,8 +62,7 @@ def lead(result: RecallResult, compressed: bool, flattered: bool) -> tuple[str, 
     if result.passed:
         return f"Good: {figure}, which reaches the gate of {gate:g}.", False
     if gate is not None:
-        remedy = "real --queries" if result.estimated else "more --queries"
-        remedy = f"give {remedy}, or " * (result.kind == "query")
+        remedy = f"{remedy}, or " * (result.kind == "query")
         doubt = "but some groups are" if result.groups else "which is"
         return f"Undecided: {figure}, {doubt} too close to {gate:g}; {remedy}move the gate.", False
     if result.value < GOOD_RECALL:

@@ -164,7 +164,7 @@ class Baseline:
         )
         sample = member("sample", "i", (count,)).astype(np.int64)
         steps = np.diff(sample, prepend=-1, append=header.size)
-        table = member("scores", "f", (count, LEAKED + 1), setup.k).astype(np.float64)
+        table = member("scores", "f", (count, LEAKED + 1), 2**53).astype(np.float64)
         slack = np.array(header.slack, np.float64).reshape(2)
         in_range = count and steps.min() > 0 and sample.min() >= 0 and table[:, :LEAKED].max() <= 1
         if not (in_range and setup.method in SAMPLED and np.all(slack >= 0)):

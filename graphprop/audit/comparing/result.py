@@ -15,7 +15,7 @@ GROUPS_NAMED = 3  # the others are in `.groups`
 class Measured:
     """One of the two things that were compared."""
 
-    #: Its mean recall on the sample, as measured: stand-ins' flattery is not taken off.
+    #: Its recall on the sample.
     value: float
     #: The name of the adapter that reads it.
     backend: str

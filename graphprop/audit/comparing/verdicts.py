@@ -86,6 +86,8 @@ class Verdicts:
         noise = estimate.sampling_margin or np.inf
         blurred = estimate.low + noise < -self.tolerance <= estimate.high - noise
         advice = self._advice(result, uniform, blurred)
+        if lost := len(groups or ()) - len(parts or ()):
+            advice.append(f"Nothing could be paired in {lost:,} of the groups.")
         settled = failed or blurred or estimate.verdict(-self.tolerance) is not None
         return replace(result, note=" ".join([*self.notes, *advice]) or None), bool(settled)
 
@@ -130,7 +132,7 @@ class Verdicts:
         if result.passed is False:
             if self.one_index and result.before.settings != result.after.settings:
                 return [f"Keep {describe_settings(result.before.settings)}."]
-            return ["To find the cause, run `diagnose` on what came after."]
+            return ["To find the cause, run `diagnose` on the later one."]
         if not self.may_pass:
             return [f"Nothing passes here: {NEEDS_POINTS}."]
         if blurred:
@@ -150,12 +152,12 @@ class Verdicts:
 
 def _measured(run: Run | Baseline, scores: Floats) -> Measured:
     setup, weights = run.setup, scores[:, WEIGHT]
-    value = round(
-        float(np.average(scores[:, RECALL], weights=weights if weights.any() else None)), 12
-    )
+    value = float(np.average(scores[:, RECALL], weights=weights if weights.any() else None))
+    if fit := CORRECTIONS.get(setup.method):
+        value += fit.usual * run.slack[0] * (1 - value)
     leaked = int(scores[:, LEAKED].sum())
     return Measured(
-        value,
+        round(value, 12),
         setup.backend,
         setup.points,
         setup.settings,
