@@ -15,6 +15,7 @@ from graphprop.audit.trial import FixedSample
 from graphprop.errors import InputError, InputTypeError
 from graphprop.exact import partitioned
 from graphprop.graph.labels import Labels
+from graphprop.planning.scan import forcing_route
 from graphprop.testing import assert_recall
 from libraries import library
 from reference import METRICS, damaged, distances, knn, normal, row_recalls
@@ -286,6 +287,18 @@ def test_partitions_of_other_stores_under_a_filter(store):
     np.testing.assert_allclose(result.scores.recall, truth[result.scores.ids])
 
 
+@pytest.mark.parametrize("route", ["plain", "sieve"])
+def test_partitions_far_apart_share_a_frame_on_any_threads(route):
+    labels = np.arange(3000) % 20
+    points = normal(2, 3000, 8) * 10.0 ** (labels % 5 - 2)[:, None] + 1e3 * labels[:, None]
+    table = np.where(labels[:, None] == labels, distances(points, points), np.inf)
+    rows = np.argsort(table)[:, 2 : K + 2]  # all but the nearest
+    for n_jobs in (1, 3):
+        with forcing_route(route):
+            graph = gp.as_graph(rows, points, partition=labels)
+            assert gp.graph_recall(graph, samples=3000, n_jobs=n_jobs).histogram[K - 1] == 3000
+
+
 def test_a_callable_is_told_the_partition():
     def search(queries, k, partition):
         asked.append(partition)
@@ -293,7 +306,7 @@ def test_a_callable_is_told_the_partition():
 
     asked, names = [], np.char.add("t", LABELS.astype(str))
     graph = gp.as_graph(search, X, metric="euclidean", partition=names)
-    result = gp.graph_recall(graph, K, samples=len(X))
+    result = gp.graph_recall(graph, K, groups=names, samples=1000)
     assert (result.value, result.leaked, sorted(asked)) == (1, 0, sorted(set(names)))
     groups = [f"t{label}" for label in QUERY_LABELS]
     assert gp.query_recall(graph, K, queries=QUERIES, groups=groups).value == 1

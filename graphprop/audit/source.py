@@ -29,6 +29,9 @@ from .scores import Scored
 WIDER_TRUTH = 4
 # Each group gets a result of a few kilobytes, and at least one query.
 MOST_GROUPS = 100_000
+# The few partitions of so small a batch stay in the cache between ranking its rows and the scan.
+# The benchmark `Partitions` is about 15% slower with the usual batches.
+PARTITIONED_BATCH = 1024
 
 #: Arrays with a row for each query. The first two are its true neighbours and their distances.
 GroundTruth: TypeAlias = tuple[Array, ...]
@@ -199,7 +202,8 @@ class QuerySource:
         return None if within is None else np.argsort(within, kind="stable")
 
     def batches(self, count: int) -> Iterator[slice]:
-        return self.scanner.batches(count, self.scan_width)
+        most = PARTITIONED_BATCH if self._partitions and not self.space.chunked else None
+        return self.scanner.batches(count, self.scan_width, most)
 
     def prepare(self, sample: Slots) -> Queries:
         if self.queries is None:

@@ -36,16 +36,17 @@ class DirectScanner:
         self._tree_cost = 0.0
 
     def among(self, targets: Slots) -> Self:
-        """Return a scanner of a few of the targets, which borrows the frame and tries nothing."""
-        other = type(self)(self.space, targets, self.n_threads)
+        """Return a scanner of a few targets on one thread, in this frame and without trials."""
+        other = type(self)(self.space, targets, 1)
         other._basis_sought = other._tree_sought = True
         if self.space.dense:
             other._frame = self._frame
         return other
 
-    def batches(self, count: int, k: int) -> Iterator[slice]:
+    def batches(self, count: int, k: int, most: int | None = None) -> Iterator[slice]:
         """Split `count` queries into batches that `nearest` can take within its memory."""
-        n_batches = -(-count // max(self._most_in_a_batch(k), FEWEST_IN_A_BATCH))
+        fitting = max(self._most_in_a_batch(k), FEWEST_IN_A_BATCH)
+        n_batches = -(-count // min(fitting, most or fitting))
         for batch in range(n_batches):
             yield slice(batch * count // n_batches, (batch + 1) * count // n_batches)
 
