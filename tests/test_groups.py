@@ -242,9 +242,11 @@ def test_groups_of_queries_and_of_stand_ins(index):
         gp.query_recall(graph, K, queries=QUERIES, groups=LABELS)
 
 
-def test_a_group_of_stored_rows_does_not_pass_unmeasured(index):
-    queries, labels = np.vstack([QUERIES, X[:100]]), ["new"] * 400 + ["old"] * 100
-    result = gp.query_recall(index[0], K, queries=queries, groups=labels, threshold=0.1, rng=0)
+@pytest.mark.parametrize("count", [10, 1000])
+def test_a_group_of_stored_rows_does_not_pass_unmeasured(index, count):
+    queries, labels = np.vstack([normal(3, 4000, 8), X[:count]]), ["new"] * 4000 + ["old"] * count
+    graph = gp.as_graph(index[0], settings={"ef": 50})
+    result = gp.query_recall(graph, K, queries=queries, groups=labels, threshold=0.1, rng=0)
     assert (list(result.groups), result.unmeasured_groups) == (["new"], ("old",))
     assert result.passed is None
     assert "not measured: old" in str(result)

@@ -7,7 +7,7 @@ import numpy as np
 from ..._core.oracle import flatten_rows
 from ..._core.points.space import Queries, Space
 from ..._core.scan.ranking import nearest_candidates
-from ..._core.typing import Array, Floats, Slots
+from ..._core.typing import Array, Floats, Mask, Slots
 from ...exact import PartitionScanner, Scanner
 from ...graph.metrics import row_norms
 from ..source import QuerySource
@@ -16,6 +16,9 @@ from .twins import as_lengths, space_of_likeness
 # Enough to meet two stored rows, 19 times in 20, if they are 8% of the queries. Fewer than that
 # move recall by about a point at most.
 PILOT_QUERIES, PILOT_POINTS = 64, 256
+# A group is suspect if most of so many of its queries are stored rows. One with fewer queries has
+# an interval too wide to be flattered.
+PILOT_OF_A_GROUP = 8
 # Enough for the default margin at any recall.
 MOST_QUERIES = 15_000
 NEIGHBORS_READ = 10
@@ -30,23 +33,44 @@ def stored_rows_among(reader: QuerySource) -> tuple[Slots, Slots] | None:
     New queries repeat stored rows about as often as those rows repeat one another.
     """
     assert reader.queries is not None
-    graph, queries, rng = reader.graph, reader.queries, np.random.default_rng(0)
+    queries, rng = reader.queries, np.random.default_rng(0)
     most = len(queries) if reader.groups else MOST_QUERIES  # a small group needs all of its own
     rows = rng.choice(len(queries), min(most, len(queries)), replace=False)
-    pilot = np.sort(rows[:PILOT_QUERIES])
-    stored = _found_copies(reader, queries[pilot], reader.within(pilot)) >= 0
-    if stored.sum() < min(2, len(stored)):
+    if not (_many_are_stored(reader, rows, rng) or _a_group_is_stored(reader, rows)):
         return None
-    if stored.mean() <= 0.5:
-        slots = graph.slots_at(rng.integers(len(graph), size=PILOT_POINTS))
-        vectors, within = reader.space.vectors(slots), graph.partitions_of(slots)
-        repeats = np.mean(_found_copies(reader, vectors, within, slots) >= 0)
-        error = np.sqrt(repeats * (1 - repeats) * (1 / len(stored) + 1 / PILOT_POINTS))
-        if stored.mean() <= repeats + 3 * error:
-            return None
     # The rows that the index fails to find must count too, so this takes a scan.
     rows = np.sort(rows)
     return rows, scanned_copies(reader, queries[rows], reader.within(rows))
+
+
+def _are_stored(reader: QuerySource, rows: Slots) -> Mask:
+    assert reader.queries is not None
+    return _found_copies(reader, reader.queries[rows], reader.within(rows)) >= 0
+
+
+def _many_are_stored(reader: QuerySource, shuffled: Slots, rng: np.random.Generator) -> bool:
+    graph, stored = reader.graph, _are_stored(reader, np.sort(shuffled[:PILOT_QUERIES]))
+    if stored.sum() < min(2, len(stored)):
+        return False
+    if stored.mean() > 0.5:
+        return True
+    slots = graph.slots_at(rng.integers(len(graph), size=PILOT_POINTS))
+    vectors, within = reader.space.vectors(slots), graph.partitions_of(slots)
+    repeats = np.mean(_found_copies(reader, vectors, within, slots) >= 0)
+    error = np.sqrt(repeats * (1 - repeats) * (1 / len(stored) + 1 / PILOT_POINTS))
+    return bool(stored.mean() > repeats + 3 * error)
+
+
+def _a_group_is_stored(reader: QuerySource, shuffled: Slots) -> bool:
+    """Too few stored rows to move the mean may still be all that one group is judged by."""
+    if reader.groups is None:
+        return False
+    members = reader.groups.take(shuffled).members
+    firsts = [one[:PILOT_OF_A_GROUP] for one in members if len(one) >= PILOT_OF_A_GROUP]
+    if not firsts:
+        return False
+    stored = _are_stored(reader, shuffled[np.concatenate(firsts)])
+    return bool(stored.reshape(len(firsts), -1).mean(axis=1).max() > 0.5)
 
 
 def scanned_copies(
