@@ -163,7 +163,7 @@ def test_values_that_overflow_only_the_indexes_type():
 def test_queries_unlike_the_data(metric):
     points, usual = np.split(CLOUD @ normal(3, 16, 48), [N])  # embeddings fill few directions
     index, rotation = built("Flat", points, metric=metric), np.linalg.qr(normal(4, 48, 48))[0]
-    half = np.vstack([usual[:100], usual[100:] + 20])
+    half = np.vstack([usual[:100], usual[100:] @ rotation])
     assert not causes(diagnose(index, queries=usual))
     for queries in (usual @ rotation, usual[:20, ::-1], half):
         found = diagnose(index, queries=queries)
