@@ -166,3 +166,14 @@ def test_a_poor_group_leads_and_fails_the_gate(run):
     assert "1 of 2 groups is below 0.9, the worst being 'small' at 0.400" in result.stdout
     assert run(f"check rows.npy {options} --min-recall 0.9").exit_code == 1
     assert "'small' by 0.600" in run(f"compare exact.npy rows.npy {options}").stdout
+
+
+def test_a_partition_holds_for_every_output(run):
+    np.save("tenants", np.arange(len(POINTS)) % 3)
+    np.save("asking", np.arange(len(QUERIES)) % 3)
+    source, asked = f"{INDEX} --partition tenants.npy", "--queries q.npy --groups asking.npy"
+    first = json.loads(run(f"check {source} {asked} --save run --html a.html --json").stdout)
+    assert (first["knn"], len(first["query_recall"]["groups"])) == (None, 3)
+    assert run(f"check {source} --baseline run").exit_code == 0
+    report = json.loads(run(f"compare {source} b.bin {asked} --json").stdout)
+    assert (report["passed"], report["after"]["leaked"]) == (False, 0)

@@ -142,7 +142,9 @@ def test_stored_graphs_are_paired_by_id(tmp_path):
 def test_bad_rows_of_new_points_count(tmp_path):
     rows = knn(POINTS, 5)
     before = gp.as_graph(knn(POINTS[:1200], 5), POINTS[:1200])
-    assert gp.compare(before, gp.as_graph(rows, POINTS), rng=0)
+    grown = gp.compare(before, gp.as_graph(rows, POINTS), groups=np.arange(1500) // 600, rng=0)
+    assert (grown.passed, sorted(grown.groups)) == (True, [0, 1])
+    assert grown.note == "Nothing could be paired in 1 of the groups."
     rows[1200:] = np.arange(5)
     for reference in (before, saved(tmp_path, before)):
         result = gp.compare(reference, gp.as_graph(rows, POINTS), rng=0)

@@ -48,7 +48,7 @@ class Pairs:
         self, samples: int | None, tolerance: float, confidence: float, rng: np.random.Generator
     ) -> Comparison:
         labels = self.groups or Labels([None], np.zeros(len(self.ours), np.uint8))
-        strata, size = Strata(labels := labels.compacted(), rng), samples or FIRST_ROUND
+        strata, size = Strata(labels, rng), samples or FIRST_ROUND
         limit, table = min(samples or MOST_SAMPLES, len(self.ours)), np.empty((0, COLUMNS))
         whole = len(self.ours) == self.population
         judge = Verdicts(self.before, self.after, tolerance, self.notes)
