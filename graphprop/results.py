@@ -52,7 +52,7 @@ class Result:
     def _repr_html_(self) -> str:
         from .report.page import fragment  # only a notebook should pay for loading it
 
-        return fragment(self)
+        return fragment(self, verdict=self.headline())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))

@@ -60,7 +60,7 @@ def test_every_command_writes_the_whole_report(run, command, tmp_path):
     assert result.exit_code == 0
     assert json.loads(result.stdout)
     page = Tags((tmp_path / "page.html").read_text())
-    assert page.tags.count("svg") == 4 + command.startswith("tune")
+    assert page.tags.count("svg") == 4 + (not command.startswith("repair"))
     assert page.tags.index("h1") < page.tags.index("svg") < page.tags.index("table")
     assert "Worst rows" in page.text
 

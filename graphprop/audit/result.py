@@ -8,7 +8,7 @@ from typing import Any, Literal
 from .._core.typing import Array, Floats
 from .._utils.validation import require
 from ..errors import InputTypeError
-from ..report.parts import Bars, Part, Table, examples
+from ..report.parts import Bars, Figure, Part, Table, examples
 from ..results import Cost, Result, conditions, percent
 
 SAMPLED = {
@@ -105,6 +105,8 @@ class RecallResult(Result):
     lossy_vectors: bool
     #: What was asked of the graph.
     cost: Cost
+    #: What was measured, in words. `to_dict` leaves it out.
+    source: str = field(default="", compare=False, metadata={"serialize": False})
     #: True if a filter or a partition restricted both the searches and the true neighbours.
     filtered: bool = False
     #: How many partitions there are, if each search kept to one.
@@ -137,7 +139,22 @@ class RecallResult(Result):
             columns["group"] = self.scores.group.tolist()
         return require("pandas").DataFrame(columns)
 
+    def summary(self) -> str:
+        return ""  # its figure says it all
+
     def describe(self) -> Iterator[Part]:
+        holder = "a search for a new query returns" if self.kind == "query" else "a point has"
+        value, _, certainty = self.figure().partition(" ")
+        explanation = [
+            f"The share of its {self.k} true nearest neighbours that {holder}, on average "
+            f"{certainty}.",
+            " ".join(self._remarks()),
+        ]
+        facts = {
+            "Source": self.source,
+            "Measured under": conditions(self.metric, self.settings, self.lossy_vectors),
+        }
+        yield Figure("Recall", f"{self.kind} recall@{self.k}", value, explanation, facts)
         if self.groups:
             yield self._table_of(self.groups)
         label = f"true neighbours found, of {self.k}"
@@ -220,7 +237,10 @@ class RecallResult(Result):
             f"{self.kind.capitalize()} recall@{self.k} is {self.figure()}; "
             f"{conditions(self.metric, self.settings, self.lossy_vectors)}."
         )
-        sentences = [text, self.about_groups(), self.about_filter(), self.note]
+        return " ".join([text, *self._remarks()])
+
+    def _remarks(self) -> Iterator[str]:
+        sentences = [self.about_groups(), self.about_filter(), self.note]
         if self.leaked:
             outcome = "" if self.threshold is None else ", so it fails"
             where = "from other partitions" if self.partitions else "that the filter forbids"
@@ -229,4 +249,4 @@ class RecallResult(Result):
             sentences.append(f"Undecided: {NEEDS_POINTS}.")
         elif self.threshold is not None and not self.groups:
             sentences.append(f"{VERDICTS[self.passed]} {self.threshold:g}.")
-        return " ".join(filter(None, sentences))
+        return filter(None, sentences)

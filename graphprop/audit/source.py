@@ -175,6 +175,7 @@ class QuerySource:
             "filtered": self.graph.filtered,
             "partitions": self._partitions and int(np.count_nonzero(self._partitions.labels.sizes)),
             "cost": Cost.of(self.meter),
+            "source": self.graph.in_words(),
         }
 
     def conditions(self) -> dict[str, Any]:

@@ -39,14 +39,14 @@ class Witness:
                 f"the search for {self.vertex!r} returned {self.leaked} ids that the filter forbids"
             )
         if self.neighbor is None:
-            return f"{self.vertex!r} has too few neighbours"
+            return f"row {self.vertex!r} has too few neighbours"
         digits = 4
         while f"{self.closer_distance:.{digits}g}" == f"{self.neighbor_distance:.{digits}g}":
             digits += 1
         return (
-            f"{self.vertex!r} lists {self.neighbor!r} at distance "
-            f"{self.neighbor_distance:.{digits}g} but not {self.closer!r} "
-            f"at {self.closer_distance:.{digits}g}"
+            f"row {self.vertex!r} misses its neighbour {self.closer!r} "
+            f"(distance {self.closer_distance:.{digits}g}) and lists {self.neighbor!r} "
+            f"({self.neighbor_distance:.{digits}g}) instead"
         )
 
 

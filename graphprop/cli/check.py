@@ -201,11 +201,10 @@ def check(
         if save is not None:
             Baseline.measure(graph, k, queries=queries, groups=groups, rng=seed).save(save)
         if html is not None:
-            from ..health import diagnose
+            from .health import explanations
 
-            found = None if graph.partition else diagnose(graph, k, queries=queries, rng=seed)
-            shown = (one for one in (change, gate, result.knn, found) if one is not None)
-            write_report(html, *shown, verdict=sentence)
+            shown = [gate] if change is None else [change, gate]
+            write_report(html, *shown, *explanations(graph, k, queries, seed), verdict=sentence)
     code = EXIT_FOR_VERDICT[result.passed]
     recalls = result.query_recall, result.graph_recall
     write_metrics(prometheus, context.params["source"], code, *recalls, change)

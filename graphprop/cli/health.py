@@ -2,6 +2,7 @@
 
 import textwrap
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -10,8 +11,10 @@ from .._core.typing import Array
 from .._utils.files import atomic_path
 from ..errors import InputError
 from ..graph import Graph
+from ..results import Result
 from . import options
 from .app import progress_bar
+from .groups import groups_option
 from .outputs import (
     OUTPUT,
     WritingCommand,
@@ -26,9 +29,27 @@ def _wrapped(text: str, indent: str = "") -> str:
     return textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=indent)
 
 
+def _tuned(graph: Graph, k: int | None, queries: Array | None, seed: int | None) -> list[Result]:
+    """A report shows what more recall would cost, wherever that can be measured."""
+    try:
+        return [health.tune(graph, k, queries=queries, rng=seed)]
+    except InputError:
+        return []
+
+
+def explanations(
+    graph: Graph, k: int | None, queries: Array | None, seed: int | None
+) -> list[Result]:
+    """Return what a report adds to a recall. Neither can keep to a partition unaided."""
+    if graph.partition:
+        return []
+    return [health.diagnose(graph, k, queries=queries, rng=seed), *_tuned(graph, k, queries, seed)]
+
+
 @click.command(cls=WritingCommand)
 @options.graph_argument
 @options.queries_option
+@groups_option
 @options.k_option
 @options.seed_option
 @html_option
@@ -36,6 +57,7 @@ def _wrapped(text: str, indent: str = "") -> str:
 def diagnose(
     graph: Graph,
     queries: Array | None,
+    groups: Any,
     k: int | None,
     seed: int | None,
     html: Path | None,
@@ -43,12 +65,14 @@ def diagnose(
 ) -> None:
     """Say what is wrong with SOURCE, and what to do about it."""
     with progress_bar():
-        found = health.diagnose(graph, k, queries=queries, rng=seed)
-    write_report(html, found)
+        found = health.diagnose(graph, k, queries=queries, groups=groups, rng=seed)
+        if html is not None:
+            write_report(html, found, *_tuned(graph, k, queries, seed))
     if as_json:
         options.echo_json(found)
         return
-    click.echo(_wrapped(str(found).partition("\n")[0]))
+    lead = str(found).partition("\n")[0].removeprefix(found.verdict())
+    click.echo(f"{found.verdict()}\n\n{_wrapped(lead.strip())}")  # a line to paste stays whole
     facts = [f"{found.points:,} live points", f"{found.deleted_share:.0%} deleted"]
     if found.out_degrees is not None:
         facts += [

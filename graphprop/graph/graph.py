@@ -91,6 +91,12 @@ class Graph:
         settings = f", {describe_settings(self.settings)}" if self.settings else ""
         return f"<Graph: {self.backend}, {len(self):,}{dim}, {metric_name(self.metric)}{settings}>"
 
+    def in_words(self) -> str:
+        """Say what this is: its library, its size, and the files that it came from."""
+        dim = f" of {self._space.dim:,} dimensions" if self._space and self._space.dim else ""
+        files = " and ".join(path.name for path in self.origin.files)
+        return f"{self.backend}, {len(self):,} points{dim}{files and f', from {files}'}"
+
     def refresh(self) -> None:
         """Catch up with a source that has changed since it was wrapped."""
         adapter, chosen = self._adapter, self._chosen_settings

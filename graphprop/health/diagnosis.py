@@ -91,6 +91,9 @@ class Diagnosis(Result):
 
     headline = verdict
 
+    def summary(self) -> str:
+        return f"{self.verdict()} {self.losses or ''}"
+
     def describe(self) -> Iterator[Part]:
         for one in self.findings:
             yield Card(one.cause, one.summary, one.advice, plain(one.evidence), bool(one.severity))

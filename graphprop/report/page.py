@@ -16,8 +16,10 @@ from .parts import Bars, Card, Curve, Describable, Figure, Part, Table, Tradeoff
 ROWS_SHOWN = 12  # the rest of a table is folded away
 
 
-def _paragraphs(*texts: str) -> str:
-    return "".join(f"<p>{escape(text)}</p>" for text in texts if text)
+def _paragraphs(*texts: str, tag: str = "p") -> str:
+    """Backticks mark code, once everything has been escaped."""
+    marked = (re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)) for text in texts if text)
+    return "".join(f"<{tag}>{text}</{tag}>" for text in marked)
 
 
 def _table(table: Table) -> str:
@@ -47,10 +49,9 @@ def _facts(facts: Mapping[str, Any]) -> str:
 
 
 def _card(card: Card) -> str:
-    advice = re.sub("`([^`]+)`", r"<code>\1</code>", _paragraphs(card.advice))
     return (
         f'<article class="{"" if card.serious else "benign"}">'
-        f"{_paragraphs(card.summary)}{advice}<details><summary>Evidence for "
+        f"{_paragraphs(card.summary, card.advice)}<details><summary>Evidence for "
         f"{escape(card.title)}</summary>{_facts(card.evidence)}</details></article>"
     )
 
@@ -71,7 +72,7 @@ def fragment(
         for part in result.describe():  # where several results offer a part, the first is shown
             titled.setdefault(part.title, part)
     parts = titled.values()
-    html = [f"<h1>{escape(verdict)}</h1>"] if verdict else []
+    html = [_paragraphs(verdict or "", tag="h1")]
     html += [_paragraphs(one.summary().removeprefix(verdict or "").strip()) for one in results]
     html += [_card(part) for part in parts if isinstance(part, Card)]
     facts: dict[str, str] = {}
