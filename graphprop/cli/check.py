@@ -204,7 +204,8 @@ def check(
             from .health import explanations
 
             shown = [gate] if change is None else [change, gate]
-            write_report(html, *shown, *explanations(graph, k, queries, seed), verdict=sentence)
+            more = explanations(graph, k, queries, groups, seed)
+            write_report(html, *shown, *more, verdict=sentence)
     code = EXIT_FOR_VERDICT[result.passed]
     recalls = result.query_recall, result.graph_recall
     write_metrics(prometheus, context.params["source"], code, *recalls, change)

@@ -38,12 +38,13 @@ def _tuned(graph: Graph, k: int | None, queries: Array | None, seed: int | None)
 
 
 def explanations(
-    graph: Graph, k: int | None, queries: Array | None, seed: int | None
+    graph: Graph, k: int | None, queries: Array | None, groups: Any, seed: int | None
 ) -> list[Result]:
     """Return what a report adds to a recall. Neither can keep to a partition unaided."""
     if graph.partition:
         return []
-    return [health.diagnose(graph, k, queries=queries, rng=seed), *_tuned(graph, k, queries, seed)]
+    found = health.diagnose(graph, k, queries=queries, groups=groups, rng=seed)
+    return [found, *_tuned(graph, k, queries, seed)]
 
 
 @click.command(cls=WritingCommand)

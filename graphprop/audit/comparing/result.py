@@ -96,7 +96,7 @@ class Comparison(Result):
         named = ", ".join(
             f"{name!r} by {-one.difference:.3f}" for name, one in failed[:GROUPS_NAMED]
         )
-        rest = ", ..." * (len(failed) > GROUPS_NAMED)
+        rest = ", among others" * (len(failed) > GROUPS_NAMED)
         return f", and fell in {len(failed):,} of {len(self.groups or ()):,} groups: {named}{rest}"
 
     def figure(self) -> str:
