@@ -102,7 +102,16 @@ def run_console(example):
 
 
 EVALUATORS = {"python": run_python, "text": check_printed, "sh": run_shell, "console": run_console}
-NOT_EXAMPLES = ("cython", "json", "toml", "yaml", "{eval-rst}", "{toctree}", "{include}")
+NOT_EXAMPLES = (
+    "cython",
+    "json",
+    "toml",
+    "yaml",
+    "{code-block}",
+    "{eval-rst}",
+    "{toctree}",
+    "{include}",
+)
 SYBIL = Sybil([SkipParser(), *(CodeBlockParser(*pair) for pair in EVALUATORS.items())])
 
 

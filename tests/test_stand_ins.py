@@ -85,6 +85,11 @@ def test_a_few_points_with_very_many_near_copies_count_once():
     assert assert_never_flatters(graph, 10, truth).value == pytest.approx(truth, abs=0.06)
 
 
+def test_many_copies_of_a_few_points_are_no_more_evidence_than_those_points():
+    estimate = gp.query_recall(index_of("Flat", repeated(200)), 1, threshold=0.95, rng=0)
+    assert (estimate.value, estimate.passed) == (1, None)
+
+
 def test_nothing_is_claimed_where_every_group_is_too_large_to_hide():
     estimate = gp.query_recall(index_of("IVF2,Flat", repeated(1000)), threshold=0.5, rng=0)
     assert (estimate.low, estimate.high, estimate.passed) == (0, 1, None)

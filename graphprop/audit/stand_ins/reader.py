@@ -29,6 +29,8 @@ class Side(NamedTuple):
     #: How many times as large unequal weights make the mean's error.
     spread: float
     slack: float
+    #: The most independent draws that the points can amount to, however many are sampled.
+    draws: int
 
 
 class StandIns(QuerySource):
@@ -111,7 +113,8 @@ class StandIns(QuerySource):
         def side(recalls: Floats, gains: Floats, weights: Floats) -> Side:
             mean, gain = (float(np.average(one, weights=weights)) for one in (recalls, gains))
             spread = float(np.sqrt(np.mean(weights**2)) / weights.mean())
-            return Side(recalls, mean, spread, self.method.slack(mean, gain, distinct, self.k))
+            slack = self.method.slack(mean, gain, distinct, self.k)
+            return Side(recalls, mean, spread, slack, round(self.graph.ids.size * weights.mean()))
 
         among = side(with_twins, gains_with_twins, np.ones(len(weights)))
         if not weights.any():  # no group could be hidden, so nothing is known
@@ -135,6 +138,9 @@ class StandIns(QuerySource):
         below, above = (
             side.spread * max(abs(plain.value - end), 1e-12) for end in (plain.low, plain.high)
         )
+        if side.draws < len(side.recalls):
+            few = rule.estimate(side.recalls[: max(side.draws, 1)], None)
+            below, above = max(below, few.value - few.low), max(above, few.high - few.value)
         allowance = correction.of_misses * (1 - side.mean)
         shifts = [
             correction.usual * side.slack,
