@@ -171,10 +171,10 @@ def diagnose(
         if sound.has_distances or sound.layers is None or asks_for_recall:
             # No replay can tell how NaN misleads the library's own walk.
             if len(structure.non_finite) and structure.has_links and queries is None:
-                reader = QuerySource(sound, k, None, n_jobs, groups)
+                source = QuerySource(sound, k, None, n_jobs, groups)
             else:
-                reader = best_source(sound, k, queries, generator, n_jobs, groups)
-            case = Examination(sound, structure, FixedSample(reader, SAMPLES, generator), generator)
+                source = best_source(sound, k, queries, generator, n_jobs, groups)
+            case = Examination(sound, structure, FixedSample(source, SAMPLES, generator), generator)
         return _describe(structure, case, find_causes(structure, case))
 
     with graph.naming_points():

@@ -43,24 +43,24 @@ def useful_range(setting: Setting, source: QuerySource) -> tuple[float, float]:
 
 
 class EffortCurve:
-    """Measures a trial at values of its graph's first tunable setting, and keeps the curve."""
+    """Measures a sample at values of its graph's first tunable setting, and keeps the curve."""
 
-    def __init__(self, trial: FixedSample) -> None:
-        self.trial, self.graph = trial, trial.source.graph
+    def __init__(self, fixed: FixedSample) -> None:
+        self.fixed, self.graph = fixed, fixed.source.graph
         self.name, self.setting = next(iter(self.graph.tunable.items()))
-        self.lowest, self.highest = useful_range(self.setting, trial.source)
+        self.lowest, self.highest = useful_range(self.setting, fixed.source)
         self.measured: dict[float, Measurement] = {}
 
     @classmethod
-    def of(cls, trial: FixedSample) -> "EffortCurve | None":
-        """Return None if the trial runs no search, or one without settings."""
-        reader = trial.source
-        return cls(trial) if reader.oracle is None and reader.graph.tunable else None
+    def of(cls, fixed: FixedSample) -> "EffortCurve | None":
+        """Return None if the sample takes no search, or one without settings."""
+        source = fixed.source
+        return cls(fixed) if source.oracle is None and source.graph.tunable else None
 
     def at(self, value: float, *, count: int | None = None, give_up: bool = False) -> Measurement:
         if value not in self.measured:
             view = self.graph.with_settings(**{self.name: value})
-            self.measured[value] = self.trial.measure(view, count=count, give_up=give_up)
+            self.measured[value] = self.fixed.measure(view, count=count, give_up=give_up)
         return self.measured[value]
 
     def doublings(self, start: float) -> Iterator[float]:

@@ -66,16 +66,16 @@ class Examination:
         self,
         graph: Graph,
         structure: Structure,
-        trial: FixedSample,
+        fixed: FixedSample,
         rng: np.random.Generator,
         known_low: bool = False,
     ) -> None:
-        self.graph, self.structure, self.trial, self.rng = graph, structure, trial, rng
-        self.reader, self.k = trial.source, trial.source.k
-        self.now = self.best = trial.measure()
-        if trial.strata is not None:
-            self.now = replace(self.now, result=trial.measure_groups().result)
-        self.effort = EffortCurve.of(trial)
+        self.graph, self.structure, self.fixed, self.rng = graph, structure, fixed, rng
+        self.source, self.k = fixed.source, fixed.source.k
+        self.now = self.best = fixed.measure()
+        if fixed.strata is not None:
+            self.now = replace(self.now, result=fixed.measure_groups().result)
+        self.effort = EffortCurve.of(fixed)
         if self.effort is not None and not self.now.result.leaked:
             self._raise_effort(self.effort)
         self.recall, self.low = self.now.result.value, known_low or is_low(self.now)
@@ -97,7 +97,7 @@ class Examination:
     @cached_property
     def sample(self) -> Any:
         """Those on which the costlier experiments run."""
-        return self.trial.sample[:EXPERIMENT_QUERIES]
+        return self.fixed.sample[:EXPERIMENT_QUERIES]
 
     def accounts_for_misses(self, share: float) -> bool:
         """Tell whether a share of all true neighbours is at least a quarter of those missed."""
@@ -111,16 +111,16 @@ class Examination:
     @cached_property
     def exact_on_stored(self) -> float | None:
         """The recall of an exact search of the index's own vectors, judged by the user's."""
-        graph, reader, recalls = self.graph, self.reader, []
+        graph, source, recalls = self.graph, self.source, []
         if graph.uses_stored_points or graph.about.metric != graph.metric:
             return None
         if (stored := graph.stored_space) is None:
             return None
-        scanner = Scanner(stored, graph.eligible_slots, reader.n_threads)
-        for batch in scanner.batches(len(self.trial.sample), self.k):
-            queries = reader.prepare(sample := self.trial.sample[batch])
+        scanner = Scanner(stored, graph.eligible_slots, source.n_threads)
+        for batch in scanner.batches(len(self.fixed.sample), self.k):
+            queries = source.prepare(sample := self.fixed.sample[batch])
             asked = stored.query_probes(np.asarray(queries.vectors))
             asked.slots[:] = queries.slots
-            rows = reader.rank(queries, *flatten_rows(scanner.nearest(asked, self.k)[0]))
-            recalls.append(self.trial.truth.recalls(sample, rows))
+            rows = source.rank(queries, *flatten_rows(scanner.nearest(asked, self.k)[0]))
+            recalls.append(self.fixed.truth.recalls(sample, rows))
         return float(np.concatenate(recalls).mean())

@@ -39,12 +39,12 @@ class Latency:
 
 
 def time_searches(
-    trial: FixedSample, views: Sequence[Graph], finalists: Collection[int], seconds_spent: float
+    fixed: FixedSample, views: Sequence[Graph], finalists: Collection[int], seconds_spent: float
 ) -> list[Latency | None]:
-    """Time each view on the trial's queries; None if its library cannot be timed."""
-    source, times = trial.source, [list[float]() for _ in views]
+    """Time each view on the sample's queries; None if its library cannot be timed."""
+    source, times = fixed.source, [list[float]() for _ in views]
     # Each turn has other queries, as one that was just asked would find its answer in the cache.
-    sample = trial.sample[: len(views) * MOST_TURNS * (QUERIES_A_TURN + 1)]
+    sample = fixed.sample[: len(views) * MOST_TURNS * (QUERIES_A_TURN + 1)]
     vectors: Any = (
         source.space.vectors(source.slots(sample))
         if source.queries is None

@@ -50,7 +50,7 @@ def split_loss(case: Examination) -> Losses | None:
     if not (probes or compressed):
         return None
     beams = {
-        name: max(useful_range(setting, case.reader)[1], graph.settings.get(name, 0))
+        name: max(useful_range(setting, case.source)[1], graph.settings.get(name, 0))
         for name, setting in graph.tunable.items()
         if name != probes and not setting.times_k
     }
@@ -59,7 +59,7 @@ def split_loss(case: Examination) -> Losses | None:
         return None
 
     def recall_with(settings: dict[str, float]) -> float:
-        return max(case.trial.measure(graph.with_settings(**settings)).result.value, now)
+        return max(case.fixed.measure(graph.with_settings(**settings)).result.value, now)
 
     if probes:
         walked = recall_with(beams) if beams else now

@@ -47,7 +47,7 @@ def _next_value(effort: EffortCurve, failing: list[float], passing: float, targe
     def excess(value: float) -> float:
         """The logarithm of the share that a full sample would leave unproven, over that allowed."""
         result = effort.measured[value].result
-        margin = (result.value - result.low) * (result.samples / len(effort.trial.sample)) ** 0.5
+        margin = (result.value - result.low) * (result.samples / len(effort.fixed.sample)) ** 0.5
         return math.log(max(1 - result.value + margin, 1e-9) / (1 - target))
 
     low, unit = failing[-1], 1 if effort.setting.integer else FINEST_FRACTION
@@ -84,13 +84,13 @@ class Frontier:
 
     def __init__(
         self,
-        trial: FixedSample,
+        sample: FixedSample,
         fixed: Settings,
         ladders: Mapping[str, Sequence[float]],
         per_doubling: int,
     ) -> None:
-        self.trial, self.ladders, self.step = trial, ladders, per_doubling
-        self.graph = trial.source.graph.with_settings(**fixed)
+        self.sample, self.ladders, self.step = sample, ladders, per_doubling
+        self.graph = sample.source.graph.with_settings(**fixed)
         self.top = tuple(len(values) - 1 for values in ladders.values())
         self.measured: dict[Rungs, RecallResult] = {}
 
@@ -141,7 +141,7 @@ class Frontier:
                 for (name, values), rung in zip(self.ladders.items(), rungs, strict=True)
             }
             view = self.graph.with_settings(**settings)
-            self.measured[rungs] = self.trial.measure(view, give_up=True).result
+            self.measured[rungs] = self.sample.measure(view, give_up=True).result
         return bool(self.measured[rungs].passed)
 
 

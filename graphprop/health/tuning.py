@@ -110,19 +110,19 @@ def tune(
             if grid is None:  # a replay heeds the beam alone
                 names, listed = names[:1], {}
             _require_beam(graph, names)
-        trial, results = _measure(source, listed, names, target, confidence, generator)
+        fixed, results = _measure(source, listed, names, target, confidence, generator)
         finalists = _finalists(results, names, graph.tunable)
         views = [graph.with_settings(**result.settings) for result in results]
-        latencies = time_searches(trial, views, finalists, time.perf_counter() - start)
+        latencies = time_searches(fixed, views, finalists, time.perf_counter() - start)
         reason = None
         if finalists:
             chosen = _fastest(finalists, latencies)
         else:
             chosen = results.index(max(results, key=lambda one: (not one.leaked, one.value)))
-            if len(names) > 1 and results[chosen].samples < len(trial.sample):
+            if len(names) > 1 and results[chosen].samples < len(fixed.sample):
                 # A glance at one of many has too wide an interval to tell why it fell short.
-                results[chosen] = trial.measure(views[chosen]).result
-            reason = _why_not(trial, results[chosen], target, grid is not None, generator)
+                results[chosen] = fixed.measure(views[chosen]).result
+            reason = _why_not(fixed, results[chosen], target, grid is not None, generator)
     best = results[chosen]
     tried = tuple(
         Combination(
@@ -200,13 +200,13 @@ def _measure(
     """Measure every combination of the listed values, and search along the other settings."""
     samples = int(np.clip(AMPLE_MISSES / (1 - target), *SAMPLE_RANGE))
 
-    def trial_among(count: int) -> FixedSample:
+    def sample_among(count: int) -> FixedSample:
         """Only the interval's lower end matters, so it may take all of its share of the risk."""
         two_sided = max(1 - 2 * (1 - confidence) / count, 0.01)
         return FixedSample(source, samples, rng, target=target, confidence=two_sided)
 
     if len(names) == 1 and not listed:
-        return (trial := trial_among(1)), search_one_setting(EffortCurve(trial), target)
+        return (fixed := sample_among(1)), search_one_setting(EffortCurve(fixed), target)
     is_ample = round(min(samples, source.size) * (1 - target)) >= AMPLE_MISSES
     per_doubling = RUNGS_PER_DOUBLING if is_ample else 1
     ladders = {
@@ -215,12 +215,12 @@ def _measure(
         if name in names and name not in listed
     }
     # The risk is split over all that could be tried, so it does not matter how they are picked.
-    trial = trial_among(math.prod(map(len, [*listed.values(), *ladders.values()])))
+    fixed = sample_among(math.prod(map(len, [*listed.values(), *ladders.values()])))
     results = []
     for values in itertools.product(*listed.values()):
         fixed = dict(zip(listed, values, strict=True))
-        results += Frontier(trial, fixed, ladders, per_doubling).search()
-    return trial, results
+        results += Frontier(fixed, fixed, ladders, per_doubling).search()
+    return fixed, results
 
 
 def _finalists(
@@ -259,7 +259,7 @@ def _curve(tried: Sequence[Combination], best: Settings, name: str) -> tuple[Cur
 
 
 def _why_not(
-    trial: FixedSample, best: RecallResult, target: float, has_grid: bool, rng: np.random.Generator
+    fixed: FixedSample, best: RecallResult, target: float, has_grid: bool, rng: np.random.Generator
 ) -> str:
     at = f"at {describe_settings(best.settings)}"
     if best.leaked:
@@ -279,12 +279,12 @@ def _why_not(
             f"Recall is {best.value:.4f} {at}, but {best.samples:,} samples prove only "
             f"{best.low:.4f}: give more queries, or a lower target."
         )
-    graph = trial.source.graph.with_settings(**best.settings)
+    graph = fixed.source.graph.with_settings(**best.settings)
     if graph.partition is not None:  # the experiments that find causes do not keep to one
         return f"{best_is} {best.value:.3f} {at}; `groups` in query_recall shows who falls short."
-    structure, reader = Structure(graph), trial.source.reading(graph)
+    structure, source = Structure(graph), fixed.source.reading(graph)
     case = Examination(
-        graph, structure, FixedSample(reader, EXPERIMENT_QUERIES, rng), rng, known_low=True
+        graph, structure, FixedSample(source, EXPERIMENT_QUERIES, rng), rng, known_low=True
     )
     causes = [one for one in find_causes(structure, case) if one.severity]
     return " ".join([f"{best_is} {best.value:.3f} {at}.", *map(str, causes[:1])])

@@ -77,10 +77,10 @@ def _raised(case: Examination) -> tuple[dict[str, float], Measurement, Measureme
 
 def _doubled(case: Examination, settings: dict[str, float], name: str) -> dict[float, Measurement]:
     graph, measured = case.graph, {}
-    value, highest = graph.settings[name], useful_range(graph.tunable[name], case.reader)[1]
+    value, highest = graph.settings[name], useful_range(graph.tunable[name], case.source)[1]
     while True:
         view = graph.with_settings(**{**settings, name: value})
-        measured[value] = case.trial.measure(view, count=EXPERIMENT_QUERIES)
+        measured[value] = case.fixed.measure(view, count=EXPERIMENT_QUERIES)
         if value >= highest or measured[value].result.value >= AIM + LEAST_GAIN:
             return measured
         value = min(2 * value, highest)

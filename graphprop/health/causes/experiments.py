@@ -37,7 +37,7 @@ def unexplained(case: Examination) -> Finding:
     if not graph.uses_stored_points or not graph.about.records_metric:
         metric = case.now.result.metric
         advice.append(f"Check that it was built from these points, in this order, under {metric}.")
-    if case.reader.oracle is not None:
+    if case.source.oracle is not None:
         advice.append("If so, mend it with `repair`." if advice else "Mend it with `repair`.")
     elif case.effort is None:
         advice.append("It offers no search setting, so more effort was not tried.")
@@ -59,7 +59,7 @@ def unexplained(case: Examination) -> Finding:
 
 
 def filtered(case: Examination) -> Finding | None:
-    graph, reader = case.graph, case.reader
+    graph, source = case.graph, case.source
     own_filter = graph.about.has_own_filter  # it cannot be lifted, and its share is unknown
     if not case.low or (graph.allowed is None and not own_filter):
         return None
@@ -67,8 +67,8 @@ def filtered(case: Examination) -> Finding | None:
     empty = float((case.now.found < 0).mean())
     if graph.allowed is not None and (whole := graph.unfiltered()) is not None:
         whole = whole.without(case.structure.non_finite)
-        open_reader = best_source(whole, case.k, reader.queries, case.rng, reader.n_threads)
-        unfiltered = FixedSample(open_reader, EXPERIMENT_QUERIES, case.rng).measure().result.value
+        open_source = best_source(whole, case.k, source.queries, case.rng, source.n_threads)
+        unfiltered = FixedSample(open_source, EXPERIMENT_QUERIES, case.rng).measure().result.value
     if (empty if unfiltered is None else unfiltered - case.recall) < CLEAR_GAIN:
         case.ruled_out += [] if unfiltered is None else ["the filter"]
         return None
@@ -117,27 +117,27 @@ def storage_precision(case: Examination) -> Finding | None:
 
 def cancellation(case: Examination) -> Finding | None:
     """Rank true neighbours by |q|^2 + |x|^2 - 2 q.x in float32, as matrix products do."""
-    graph, reader = case.graph, case.reader
-    if not reader.space.dense or graph.metric != "euclidean":
+    graph, source = case.graph, case.source
+    if not source.space.dense or graph.metric != "euclidean":
         return None
-    queries = reader.prepare(case.sample)
-    vectors, radii = np.asarray(queries.vectors), case.trial.truth.of(case.sample)[1][:, -1]
+    queries = source.prepare(case.sample)
+    vectors, radii = np.asarray(queries.vectors), case.fixed.truth.of(case.sample)[1][:, -1]
     length, radius = float(np.median(np.linalg.norm(vectors, axis=1))), float(np.median(radii))
     if length**2 * 2.0**-24 < 1e-4 * radius**2:
         case.ruled_out.append("float32 cancellation")
         return None
     recall = min(case.best.result.value, _in_one_large_batch(case))
     count = min(CANDIDATES_A_NEIGHBOR * case.k, len(graph) - 1, 2000)
-    candidates, _ = reader.scanner.nearest(queries, max(count, case.k))
+    candidates, _ = source.scanner.nearest(queries, max(count, case.k))
 
     def recall_around(centre: Any) -> float:
         found = []
         for query, slots in zip((vectors - centre).astype("f4"), candidates, strict=True):
-            rows = (reader.space.vectors(slots) - centre).astype("f4")
+            rows = (source.space.vectors(slots) - centre).astype("f4")
             squares = (rows * rows).sum(axis=1) + query @ query - 2 * (rows * query).sum(axis=1)
             found.append(slots[np.lexsort((slots, squares))[: case.k]])
-        rows_found = reader.rank(queries, *flatten_rows(found))
-        return float(case.trial.truth.recalls(case.sample, rows_found).mean())
+        rows_found = source.rank(queries, *flatten_rows(found))
+        return float(case.fixed.truth.recalls(case.sample, rows_found).mean())
 
     if recall >= HEALTHY_RECALL:
         return None
@@ -160,6 +160,6 @@ def _in_one_large_batch(case: Examination) -> float:
     """Libraries turn to matrix products only for large batches, which a sample may not be."""
     if not (case.graph.searcher and case.graph.searcher.depends_on_batch):
         return 1.0
-    repeats = -(-min(LARGE_BATCH_VALUES // case.reader.space.dim, 2**16) // len(case.sample))
+    repeats = -(-min(LARGE_BATCH_VALUES // case.source.space.dim, 2**16) // len(case.sample))
     sample = np.tile(case.sample, repeats)
-    return float(case.trial.truth.recalls(sample, case.reader.rows(sample)).mean())
+    return float(case.fixed.truth.recalls(sample, case.source.rows(sample)).mean())

@@ -29,15 +29,15 @@ def weak_groups(case: Examination) -> Finding | None:
 
 def _remedy(case: Examination, group: object) -> str:
     """Raise the search setting until the worst group is healthy, if that will do it."""
-    reader, strata, effort = case.reader, case.trial.strata, case.effort
-    if reader.oracle is not None:
+    source, strata, effort = case.source, case.fixed.strata, case.effort
+    if source.oracle is not None:
         return "Mend the graph with `repair(graph, target=1)`."
-    if effort is not None and strata is not None and reader.groups is not None:
+    if effort is not None and strata is not None and source.groups is not None:
         sample = strata.sample
-        sample = sample[reader.groups.codes[sample] == list(reader.groups.names).index(group)]
+        sample = sample[source.groups.codes[sample] == list(source.groups.names).index(group)]
         for value in effort.doublings(case.graph.settings.get(effort.name, effort.lowest)):
-            source = reader.reading(case.graph.with_settings(**{effort.name: value}))
-            recall = source.score(sample, case.trial.truth.all_of(sample)).recalls.mean()
+            source = source.reading(case.graph.with_settings(**{effort.name: value}))
+            recall = source.score(sample, case.fixed.truth.all_of(sample)).recalls.mean()
             if recall >= HEALTHY_RECALL:
                 return advice_to_raise(case.graph, {effort.name: value}, f"gives it {recall:.2f}")
     return "Run `diagnose` with only that group's `queries`, to learn why."

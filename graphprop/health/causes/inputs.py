@@ -53,10 +53,10 @@ def queries_unlike_data(case: Examination) -> Finding | None:
 
     Either alone is innocent: the first in a remote cluster, the second among copies.
     """
-    graph, reader = case.graph, case.reader
-    if reader.queries is None or graph.compressed or len(graph) < 2 * HELD_OUT:
+    graph, source = case.graph, case.source
+    if source.queries is None or graph.compressed or len(graph) < 2 * HELD_OUT:
         return None
-    space: Space = reader.space
+    space: Space = source.space
     if graph.metric == "inner_product":  # a query's length changes nothing that it finds
         if not (dense := space.dense):
             return None
@@ -69,14 +69,14 @@ def queries_unlike_data(case: Examination) -> Finding | None:
         return None
 
     def nearest(targets: Slots, queries: Queries, rank: int) -> tuple[Slots, Floats]:
-        slots, distances = Scanner(space, targets, reader.n_threads).nearest(queries, rank)
+        slots, distances = Scanner(space, targets, source.n_threads).nearest(queries, rank)
         return slots[:, -1], distances[:, -1]
 
     def many(unusual: Floats) -> bool:
-        return case.trial.rule.estimate(unusual, None).low > MANY_UNUSUAL
+        return case.fixed.rule.estimate(unusual, None).low > MANY_UNUSUAL
 
     rank = max(2, -(-SMALLEST_CLUSTER * len(landmarks) // len(live)))
-    queries = space.query_probes(reader.queries[case.trial.sample[:EXPERIMENT_QUERIES]])
+    queries = space.query_probes(source.queries[case.fixed.sample[:EXPERIMENT_QUERIES]])
     usual = np.quantile(nearest(landmarks, space.as_queries(held_out), rank)[1], USUAL)
     unusual = (nearest(landmarks, queries, rank)[1] > usual).astype(float)
     if many(unusual):

@@ -65,7 +65,7 @@ def _imbalance_if_retrained(case: Examination, n_lists: int) -> float:
         squares = products.diagonal()
         alike = squares + squares[:, None] - 2 * products <= FLOAT32_RESOLUTION * squares
         space = DenseSpace(centroids[~np.tril(alike, -1).any(axis=1)], metric)
-        scanner = Scanner(space, None, case.reader.n_threads)
+        scanner = Scanner(space, None, case.source.n_threads)
         batches = (space.query_probes(points[batch]) for batch in scanner.batches(len(points), 1))
         homes = np.concatenate([scanner.nearest(batch, 1)[0][:, 0] for batch in batches])
         sizes, centroids = np.bincount(homes, minlength=count), np.zeros_like(centroids)

@@ -65,7 +65,7 @@ def mixed_metrics(structure: Structure, case: Examination | None) -> Finding | N
 
 def metric_mismatch(case: Examination) -> Finding | None:
     """Judge by other metrics the same rows or, if the metric was only told, the links."""
-    graph, space = case.graph, case.reader.space.dense
+    graph, space = case.graph, case.source.space.dense
     by_links = not graph.about.records_metric and case.structure.has_links
     if space is None or not (by_links or is_low(case.best)):
         return None
@@ -95,30 +95,30 @@ def metric_mismatch(case: Examination) -> Finding | None:
 
 
 def _same_queries(case: Examination, other: Graph) -> tuple[QuerySource, Queries, Slots]:
-    """Return a reader of the other view, the case's sample in it, and their best rows."""
-    reader = QuerySource(other, case.k, case.reader.queries, case.reader.n_threads)
-    if reader.queries is None:
-        queries = other.space.as_queries(case.reader.slots(case.sample))
+    """Return a source in the other view, the case's sample in it, and their best rows."""
+    source = QuerySource(other, case.k, case.source.queries, case.source.n_threads)
+    if source.queries is None:
+        queries = other.space.as_queries(case.source.slots(case.sample))
     else:
-        queries = reader.prepare(case.sample)
-    return reader, queries, case.best.found[: len(queries)]
+        queries = source.prepare(case.sample)
+    return source, queries, case.best.found[: len(queries)]
 
 
 def _may_exceed(case: Examination, other: Graph, recall: float) -> bool:
     """Spare a scan if the neighbours already known show that another metric fits no better."""
-    reader, queries, found = _same_queries(case, other)
-    known = reader.rank(queries, *flatten_rows(case.trial.truth.of(case.sample)[0]))
-    rows = reader.rank(queries, *flatten_rows(found))
-    at_most = 1 - reader.judge.misses(rows, known.slots, known.distances)[0].mean() / case.k
+    source, queries, found = _same_queries(case, other)
+    known = source.rank(queries, *flatten_rows(case.fixed.truth.of(case.sample)[0]))
+    rows = source.rank(queries, *flatten_rows(found))
+    at_most = 1 - source.judge.misses(rows, known.slots, known.distances)[0].mean() / case.k
     return bool(at_most - recall >= LEAST_METRIC_GAIN)
 
 
 def _recall_of_same_rows(case: Examination, other: Graph) -> float:
-    reader, queries, found = _same_queries(case, other)
+    source, queries, found = _same_queries(case, other)
     own_metric = other.metric == case.graph.metric
-    truth = case.trial.truth.of(case.sample) if own_metric else reader.nearest(queries)
+    truth = case.fixed.truth.of(case.sample) if own_metric else source.nearest(queries)
     own, strangers = (
-        reader.judge.misses(reader.rank(queries, *flatten_rows(rows)), *truth)[0].mean() / case.k
+        source.judge.misses(source.rank(queries, *flatten_rows(rows)), *truth)[0].mean() / case.k
         for rows in (found, np.roll(found, 1, axis=0))
     )
     # A metric under which any rows would do, as when all distances tie, shows nothing.
@@ -129,11 +129,11 @@ def _nearest_is_linked(case: Examination, other: Graph) -> float:
     structure: Structure = case.structure
     live = np.flatnonzero(structure.live)
     slots = live[np.linspace(0, len(live) - 1, min(len(live), EXPERIMENT_QUERIES)).astype(int)]
-    reader = QuerySource(other.allowing_all(), 1, None, case.reader.n_threads)
+    source = QuerySource(other.allowing_all(), 1, None, case.source.n_threads)
     queries, (offsets, entries) = (
         other.space.as_queries(slots),
         layers_of(case.graph)[0].to_csr(slots),
     )
-    rows = reader.rank(queries, offsets, entries.astype(np.int64))
-    misses, _, _ = reader.judge.misses(rows, *reader.nearest(queries, reader.judge.radii(rows)))
+    rows = source.rank(queries, offsets, entries.astype(np.int64))
+    misses, _, _ = source.judge.misses(rows, *source.nearest(queries, source.judge.radii(rows)))
     return float(1 - misses.mean())

@@ -79,7 +79,7 @@ def _compare_with_stored(case: Examination) -> Finding | None:
     share, some = float(differs.mean()), np.flatnonzero(differs)[:: differs.sum() // 100 + 1]
     if dense := stored.dense:
         space = DenseSpace(dense.points, "cosine" if by_direction else "euclidean", dense.rows)
-        scanner = Scanner(space, live, case.reader.n_threads)
+        scanner = Scanner(space, live, case.source.n_threads)
         others = scanner.nearest(space.query_probes(ours[some]), 1)[0][:, 0]
         moved = row_norms(ours[some] - _rows(space.vectors(others), by_direction)) <= rounding[some]
         if moved.mean() > 0.5:
@@ -126,16 +126,16 @@ def _beyond_compression(ours: Floats, theirs: Floats, errors: Floats) -> Mask:
 
 def _search_for_own_points(case: Examination) -> Finding | None:
     """Rename true neighbours by what a search for each returns, and see if recall comes back."""
-    reader, k = case.reader, case.k
+    source, k = case.source, case.k
     graph = case.graph.with_settings(**case.best.result.settings)
-    sample = case.trial.sample[: min(max(POINTS_SEARCHED // k, 1), EXPERIMENT_QUERIES)]
-    truth = case.trial.truth.of(sample)[0]
+    sample = case.fixed.sample[: min(max(POINTS_SEARCHED // k, 1), EXPERIMENT_QUERIES)]
+    truth = case.fixed.truth.of(sample)[0]
     slots = np.unique(truth[truth >= 0])
-    returned = graph.search(np.asarray(reader.space.vectors(slots)), k, reader.n_threads)[:, 0]
-    queries = reader.space.as_queries(slots)
+    returned = graph.search(np.asarray(source.space.vectors(slots)), k, source.n_threads)[:, 0]
+    queries = source.space.as_queries(slots)
     # A near neighbour in the point's place is an ordinary miss, or a copy.
-    distances = reader.rank(queries, *flatten_rows(returned[:, None])).distances[:, 0]
-    moved = np.isfinite(distances) & (distances > reader.nearest(queries)[1][:, -1])
+    distances = source.rank(queries, *flatten_rows(returned[:, None])).distances[:, 0]
+    moved = np.isfinite(distances) & (distances > source.nearest(queries)[1][:, -1])
     renamed = np.where(moved, returned, slots)[np.searchsorted(slots, truth)]
 
     def overlap(wanted: Slots) -> float:

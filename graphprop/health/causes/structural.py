@@ -94,7 +94,7 @@ def duplicates(structure: Structure, case: Examination | None) -> Finding | None
 def short_rows(structure: Structure, case: Examination | None) -> Finding | None:
     if case is None or case.leaked:  # forbidden ids are dropped, which leaves any row short
         return None
-    if case.reader.oracle is not None:
+    if case.source.oracle is not None:
         lengths = structure.out_degrees[structure.live].clip(max=case.k)
         what, advice = "rows", "Fill them with `repair`."
     else:
@@ -171,14 +171,14 @@ def disconnected(structure: Structure, case: Examination | None) -> Finding | No
 def _share_across(structure: Structure, case: Examination) -> float:
     """Return the share of smaller components' points with a true neighbour in another one."""
     component, graph = structure.component_of, case.graph
-    reader = QuerySource(graph, case.k, None, case.reader.n_threads)
+    source = QuerySource(graph, case.k, None, case.source.n_threads)
     slots = graph.slots_at(np.arange(len(graph)))
     outlying = np.flatnonzero(component[slots] != np.bincount(component[slots]).argmax())
     if not len(outlying):
         return 0.0
-    rows = reader.rows(case.rng.permutation(outlying)[:COMPONENT_QUERIES])
-    misses, missed, _ = reader.judge.misses(
-        rows, *reader.nearest(rows.queries, reader.judge.radii(rows))
+    rows = source.rows(case.rng.permutation(outlying)[:COMPONENT_QUERIES])
+    misses, missed, _ = source.judge.misses(
+        rows, *source.nearest(rows.queries, source.judge.radii(rows))
     )
     across = component[missed] != component[rows.queries.slots][:, None]
     return float((across & (np.arange(case.k) < misses[:, None])).any(axis=1).mean())
