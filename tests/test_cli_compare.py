@@ -175,5 +175,9 @@ def test_a_partition_holds_for_every_output(run):
     first = json.loads(run(f"check {source} {asked} --save run --html a.html --json").stdout)
     assert (first["knn"], len(first["query_recall"]["groups"])) == (None, 3)
     assert run(f"check {source} --baseline run").exit_code == 0
+    for command in ("diagnose", "tune"):
+        run(f"{command} {source} {asked} --html {command}.html")
+    for page in ("a", "diagnose", "tune"):
+        assert "Structure" in Path(f"{page}.html").read_text(encoding="utf-8")
     report = json.loads(run(f"compare {source} b.bin {asked} --json").stdout)
     assert (report["passed"], report["after"]["leaked"]) == (False, 0)

@@ -360,7 +360,7 @@ def test_an_index_is_searched_with_each_partition_as_its_filter(kind):
 
 def test_what_cannot_keep_to_a_partition_refuses():
     graph = gp.as_graph(search_within, X, metric="euclidean", partition=LABELS)
-    for task in (gp.check_knn, gp.check_connected, gp.diagnose, gp.repair):
+    for task in (gp.check_knn, gp.check_connected, gp.repair):
         with pytest.raises(InputError, match=f"{task.__name__} cannot keep to a partition"):
             task(graph)
     with pytest.raises(InputError, match="cannot keep to a partition"):

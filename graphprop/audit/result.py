@@ -219,6 +219,10 @@ class RecallResult(Result):
             return f"This is filtered recall, within each of {self.partitions:,} partitions."
         return "This is filtered recall, among the points that the filter admits."
 
+    def forbidden(self) -> str:
+        """Return the words that follow "ids" for those that leaked."""
+        return "from other partitions" if self.partitions else "that the filter forbids"
+
     def figure(self) -> str:
         """Return the value with its interval and sample size."""
         sample = f"{self.samples:,} {SAMPLED[self.method]}"
@@ -243,8 +247,9 @@ class RecallResult(Result):
         sentences = [self.about_groups(), self.about_filter(), self.note]
         if self.leaked:
             outcome = "" if self.threshold is None else ", so it fails"
-            where = "from other partitions" if self.partitions else "that the filter forbids"
-            sentences.append(f"The searches returned {self.leaked:,} ids {where}{outcome}.")
+            sentences.append(
+                f"The searches returned {self.leaked:,} ids {self.forbidden()}{outcome}."
+            )
         elif self.needs_points:
             sentences.append(f"Undecided: {NEEDS_POINTS}.")
         elif self.threshold is not None and not self.groups:

@@ -218,7 +218,7 @@ def check(
         gated = None if min_recall is None else verdict
         options.echo_json({"graph": options.graph_summary(graph), **vars(result), "gate": gated})
     else:
-        if has_fault and not graph.partition:
+        if has_fault:
             from .health import diagnose as next_command
 
             sentence += f" To find out why, run:\n  {line_to_run(next_command)}"

@@ -29,10 +29,13 @@ def _wrapped(text: str, indent: str = "") -> str:
     return textwrap.fill(text, 100, initial_indent=indent, subsequent_indent=indent)
 
 
-def _tuned(graph: Graph, k: int | None, queries: Array | None, seed: int | None) -> list[Result]:
+def _tuned(
+    graph: Graph, k: int | None, queries: Array | None, groups: Any, seed: int | None
+) -> list[Result]:
     """A report shows what more recall would cost, wherever that can be measured."""
+    homes = groups if graph.partition and queries is not None else None
     try:
-        return [health.tune(graph, k, queries=queries, rng=seed)]
+        return [health.tune(graph, k, queries=queries, groups=homes, rng=seed)]
     except InputError:
         return []
 
@@ -40,11 +43,9 @@ def _tuned(graph: Graph, k: int | None, queries: Array | None, seed: int | None)
 def explanations(
     graph: Graph, k: int | None, queries: Array | None, groups: Any, seed: int | None
 ) -> list[Result]:
-    """Return what a report adds to a recall. Neither can keep to a partition unaided."""
-    if graph.partition:
-        return []
+    """Return what a report adds to a recall."""
     found = health.diagnose(graph, k, queries=queries, groups=groups, rng=seed)
-    return [found, *_tuned(graph, k, queries, seed)]
+    return [found, *_tuned(graph, k, queries, groups, seed)]
 
 
 @click.command(cls=WritingCommand)
@@ -68,7 +69,7 @@ def diagnose(
     with progress_bar():
         found = health.diagnose(graph, k, queries=queries, groups=groups, rng=seed)
         if html is not None:
-            write_report(html, found, *_tuned(graph, k, queries, seed))
+            write_report(html, found, *_tuned(graph, k, queries, groups, seed))
     if as_json:
         options.echo_json(found)
         return

@@ -51,11 +51,11 @@ def tune(
         tuned = health.tune(
             graph, k, target=target, grid=grid or None, queries=queries, groups=groups, rng=seed
         )
-        if graph.partition is not None:  # diagnose cannot keep to one
-            write_report(html, tuned)
-        elif html is not None:
+        if html is not None:
             view = graph.with_settings(**tuned.recall.settings)
-            write_report(html, tuned, health.diagnose(view, k, queries=queries, rng=seed))
+            write_report(
+                html, tuned, health.diagnose(view, k, queries=queries, groups=groups, rng=seed)
+            )
     if as_json:
         options.echo_json(tuned)
     else:

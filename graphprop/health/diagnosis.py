@@ -9,7 +9,7 @@ import numpy as np
 from .._core.typing import Array, Seed
 from ..audit import RecallResult
 from ..audit.choosing import best_source
-from ..audit.source import QuerySource
+from ..audit.source import MOST_GROUPS, QuerySource
 from ..audit.trial import FixedSample
 from ..errors import PointError
 from ..graph import Graph, GraphLike, as_graph
@@ -152,7 +152,8 @@ def diagnose(
         Vectors like those to come, of shape (m, dim). By default stored points stand in.
     groups : sequence, mapping or str, optional
         A label for each query or point, as in `query_recall`. ``.recall.groups`` then has each
-        group's recall, worst first, and a group whose recall is low is a finding.
+        group's recall, worst first, and a group whose recall is low is a finding. If the graph has
+        a partition, the groups are by default its partitions.
     rng : int or numpy.random.Generator, optional
         Seeds the sampling.
     n_jobs : int, optional
@@ -163,7 +164,6 @@ def diagnose(
     Diagnosis
     """
     graph, generator = as_graph(graph), np.random.default_rng(rng)
-    graph.refuse_partition("diagnose")
     asks_for_recall = queries is not None or groups is not None
 
     def examine(structure: Structure) -> Diagnosis:
@@ -174,6 +174,9 @@ def diagnose(
                 source = QuerySource(sound, k, None, n_jobs, groups)
             else:
                 source = best_source(sound, k, queries, generator, n_jobs, groups)
+            partition = sound.partition
+            if partition and source.groups is None and len(partition.names) <= MOST_GROUPS:
+                source.groups = partition.take(source.slots(np.arange(source.size))).compacted()
             case = Examination(sound, structure, FixedSample(source, SAMPLES, generator), generator)
         return _describe(structure, case, find_causes(structure, case))
 
@@ -226,7 +229,7 @@ def _describe(
 
 
 def _why_undecided(graph: Graph, recall: RecallResult | None) -> str | None:
-    if not graph.searcher:
+    if not graph.searcher or (recall is not None and recall.leaked):
         return None
     if recall is None:
         return "recall cannot be measured without the points"

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._core.oracle import flatten_rows
 from .._core.points.space import Space
-from .._core.typing import Floats
+from .._core.typing import Array, Floats, Slots
 from ..audit.trial import FixedSample, Measurement
-from ..exact import Scanner
+from ..exact import PartitionScanner, Scanner
 from ..graph import Graph
 from .effort import EffortCurve
 from .structure import Structure
@@ -99,6 +99,23 @@ class Examination:
         """Those on which the costlier experiments run."""
         return self.fixed.sample[:EXPERIMENT_QUERIES]
 
+    @cached_property
+    def within(self) -> Array | None:
+        """The code of the partition that each of `sample` is searched in."""
+        return self.source.within(self.sample)
+
+    @cached_property
+    def wanted(self) -> Slots:
+        """How many true neighbours each query of `now` has: k, or fewer in a small partition."""
+        counts: Slots = (self.fixed.truth.of(self.fixed.sample)[0] >= 0).sum(axis=1)
+        return counts
+
+    def shortfall(self, measurement: Measurement) -> Slots:
+        """Return how many results each search lacks, of those that it could have returned."""
+        found = measurement.found
+        lacking: Slots = (self.wanted[: len(found)] - (found >= 0).sum(axis=1)).clip(min=0)
+        return lacking
+
     def accounts_for_misses(self, share: float) -> bool:
         """Tell whether a share of all true neighbours is at least a quarter of those missed."""
         return bool(share >= (1 - self.recall) / 4)
@@ -116,11 +133,17 @@ class Examination:
             return None
         if (stored := graph.stored_space) is None:
             return None
-        scanner = Scanner(stored, graph.eligible_slots, source.n_threads)
+        targets, n_threads = graph.eligible_slots, source.n_threads
+        scanner = Scanner(stored, targets, n_threads)
+        parts = graph.partition and PartitionScanner(stored, targets, graph.partition, n_threads)
         for batch in scanner.batches(len(self.fixed.sample), self.k):
             queries = source.prepare(sample := self.fixed.sample[batch])
             asked = stored.query_probes(np.asarray(queries.vectors))
             asked.slots[:] = queries.slots
-            rows = source.rank(queries, *flatten_rows(scanner.nearest(asked, self.k)[0]))
+            if parts and (within := source.within(sample)) is not None:
+                found = parts.nearest(asked, within, self.k)[0]
+            else:
+                found = scanner.nearest(asked, self.k)[0]
+            rows = source.rank(queries, *flatten_rows(found), within=source.within(sample))
             recalls.append(self.fixed.truth.recalls(sample, rows))
         return float(np.concatenate(recalls).mean())

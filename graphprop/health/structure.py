@@ -32,8 +32,19 @@ class Structure:
         """Whether `repair` takes this source."""
         graph, layers = self.graph, self.graph.layers
         if not graph.is_index:
-            return True
+            return graph.partition is None
         return layers is not None and layers.beam_setting is not None and graph.rewriter.can_relink
+
+    def remedy_for_rows(self, with_repair: str) -> str:
+        """Return advice on stored rows, which `repair` cannot keep within a partition."""
+        return with_repair if self.repairable else "Find the neighbours again in each partition."
+
+    def capacity(self, k: int) -> Slots:
+        """Return how many neighbours each slot's row can hold: k, or fewer in a small partition."""
+        if (partition := self.graph.partition) is None:
+            return np.full(self.size, k)
+        sizes = partition.take(self.graph.eligible_slots).sizes
+        return np.asarray((sizes[partition.codes] - 1).clip(0, k))
 
     @cached_property
     def unreachable(self) -> Slots:

@@ -218,8 +218,8 @@ def _measure(
     fixed = sample_among(math.prod(map(len, [*listed.values(), *ladders.values()])))
     results = []
     for values in itertools.product(*listed.values()):
-        fixed = dict(zip(listed, values, strict=True))
-        results += Frontier(fixed, fixed, ladders, per_doubling).search()
+        settings = dict(zip(listed, values, strict=True))
+        results += Frontier(fixed, settings, ladders, per_doubling).search()
     return fixed, results
 
 
@@ -263,9 +263,7 @@ def _why_not(
 ) -> str:
     at = f"at {describe_settings(best.settings)}"
     if best.leaked:
-        return (
-            f"filter_leak: {at}, the searches returned {best.leaked:,} ids that the filter forbids."
-        )
+        return f"filter_leak: {at}, the searches returned {best.leaked:,} ids {best.forbidden()}."
     best_is = "The best is estimated as" if best.estimated else "The best is"
     if has_grid and best.value < target:
         return f"{best_is} {best.value:.3f} {at}: widen the grid, or see diagnose."
@@ -280,8 +278,6 @@ def _why_not(
             f"{best.low:.4f}: give more queries, or a lower target."
         )
     graph = fixed.source.graph.with_settings(**best.settings)
-    if graph.partition is not None:  # the experiments that find causes do not keep to one
-        return f"{best_is} {best.value:.3f} {at}; `groups` in query_recall shows who falls short."
     structure, source = Structure(graph), fixed.source.reading(graph)
     case = Examination(
         graph, structure, FixedSample(source, EXPERIMENT_QUERIES, rng), rng, known_low=True

@@ -8,21 +8,31 @@ from ..._core.oracle import flatten_rows
 from ...audit.choosing import best_source
 from ...audit.trial import FixedSample
 from ..findings import CLEAR_GAIN, EXPERIMENT_QUERIES, HEALTHY_RECALL, Examination, Finding
+from .effort import AIM, advice_to_raise
 
 CANDIDATES_A_NEIGHBOR = 8
 LARGE_BATCH_VALUES = 2**18
 
 
 def filter_leak(case: Examination) -> Finding:
-    searches = case.now.result.samples
+    searches, partitioned = case.now.result.samples, case.graph.partition is not None
+    what, forbidden = "searches returned", case.now.result.forbidden()
+    advice = (
+        "Make the search apply the filter, or check that `allowed` names the same ids as it does."
+    )
+    if partitioned:
+        advice = (
+            "Make the search keep to its partition, or check that each point has the right label."
+        )
+    if case.source.oracle is not None:
+        what, advice = "rows hold", "Find the neighbours in each partition, or check the labels."
     return Finding(
         "filter_leak",
-        f"{searches:,} searches returned {case.leaked:,} ids that the filter forbids.",
+        f"{searches:,} {what} {case.leaked:,} ids {forbidden}.",
         {"leaked": case.leaked, "searches": searches},
-        "Make the search apply the filter, or check that `allowed` names the same ids as it does. "
-        "Recall cannot be judged until then.",
+        f"{advice} Recall cannot be judged until then.",
         min(case.leaked / (searches * case.k), 1),
-        "the searches return ids that the filter forbids",
+        f"the {what} ids {forbidden}",
     )
 
 
@@ -38,13 +48,16 @@ def unexplained(case: Examination) -> Finding:
         metric = case.now.result.metric
         advice.append(f"Check that it was built from these points, in this order, under {metric}.")
     if case.source.oracle is not None:
-        advice.append("If so, mend it with `repair`." if advice else "Mend it with `repair`.")
+        mend = "If so, mend it with `repair`." if advice else "Mend it with `repair`."
+        advice.append(structure.remedy_for_rows(mend))
     elif case.effort is None:
         advice.append("It offers no search setting, so more effort was not tried.")
     elif structure.has_links:
         advice.append("A build with more links a point may do better.")
     if graph.lossy:
         advice.append("Pass the original `points`, so that the loss to compression can be judged.")
+    if graph.partition and graph.searcher and graph.searcher.is_function:
+        advice.append("A function cannot be searched without its partition, so that was not tried.")
     summary = f"Recall is {case.recall:.3f}, and no cause was found for most of the misses."
     if ruled_out:
         summary += f" Ruled out: {', '.join(ruled_out)}."
@@ -61,22 +74,29 @@ def unexplained(case: Examination) -> Finding:
 def filtered(case: Examination) -> Finding | None:
     graph, source = case.graph, case.source
     own_filter = graph.about.has_own_filter  # it cannot be lifted, and its share is unknown
-    if not case.low or (graph.allowed is None and not own_filter):
+    partition = graph.partition if graph.is_index else None
+    if not case.low or (graph.allowed is None and partition is None and not own_filter):
         return None
     share, unfiltered = len(graph) / int(case.structure.live.sum()), None
-    empty = float((case.now.found < 0).mean())
-    if graph.allowed is not None and (whole := graph.unfiltered()) is not None:
+    if partition is not None:
+        sizes = partition.take(graph.eligible_slots).sizes
+        share *= float(np.median(sizes[case.within])) / len(graph)
+    empty = float(np.mean(case.shortfall(case.now) / case.wanted.clip(min=1)))
+    liftable = graph.allowed is not None or (partition is not None and not own_filter)
+    if liftable and (whole := graph.unfiltered()) is not None:
         whole = whole.without(case.structure.non_finite)
+        whole.partition = None
         open_source = best_source(whole, case.k, source.queries, case.rng, source.n_threads)
         unfiltered = FixedSample(open_source, EXPERIMENT_QUERIES, case.rng).measure().result.value
     if (empty if unfiltered is None else unfiltered - case.recall) < CLEAR_GAIN:
         case.ruled_out += [] if unfiltered is None else ["the filter"]
         return None
-    summary = "" if own_filter else f"The filter admits {share:.1%} of the points. "
+    limit = "The filter admits" if partition is None else "A typical query's partition holds"
+    summary = "" if own_filter else f"{limit} {share:.1%} of the points. "
     if unfiltered is None:
         summary += f"The filtered searches return {empty:.0%} fewer results than were asked for."
     else:
-        summary += f"Recall is {case.recall:.3f} with it, and {unfiltered:.3f} without it."
+        summary += f"Recall is {case.recall:.3f} with the filter, and {unfiltered:.3f} without it."
     return Finding(
         "filter",
         summary,
@@ -86,12 +106,25 @@ def filtered(case: Examination) -> Finding | None:
             "unfiltered_recall": unfiltered,
             "empty_slots": empty,
         },
-        f"Raise {case.effort.name} for filtered searches, or search the allowed points exactly."
-        if case.effort
-        else "Filter during the search rather than after it, or search the allowed points exactly.",
+        _remedy_for_filter(case),
         (1 if unfiltered is None else unfiltered) - case.recall,
-        "the filter discards too many of the points that a search meets",
+        "the filter discards too many of the points that a search meets"
+        if partition is None
+        else "most of the points that a search meets belong to other partitions",
     )
+
+
+def _remedy_for_filter(case: Examination) -> str:
+    exactly = "search the allowed points exactly"
+    if (effort := case.effort) is None:
+        return f"Filter during the search rather than after it, or {exactly}."
+    for value, one in sorted(effort.measured.items()):
+        if one.result.value >= AIM:
+            line = advice_to_raise(
+                case.graph, {effort.name: value}, f"gives {one.result.value:.2f}"
+            )
+            return f"{line} Or {exactly}."
+    return f"Raise {effort.name} for filtered searches, or {exactly}."
 
 
 def storage_precision(case: Examination) -> Finding | None:
@@ -121,22 +154,24 @@ def cancellation(case: Examination) -> Finding | None:
     if not source.space.dense or graph.metric != "euclidean":
         return None
     queries = source.prepare(case.sample)
-    vectors, radii = np.asarray(queries.vectors), case.fixed.truth.of(case.sample)[1][:, -1]
+    vectors, radii = np.asarray(queries.vectors), case.fixed.truth.of(case.sample)[1]
+    radii = radii.max(axis=1, where=np.isfinite(radii), initial=0)
     length, radius = float(np.median(np.linalg.norm(vectors, axis=1))), float(np.median(radii))
     if length**2 * 2.0**-24 < 1e-4 * radius**2:
         case.ruled_out.append("float32 cancellation")
         return None
     recall = min(case.best.result.value, _in_one_large_batch(case))
     count = min(CANDIDATES_A_NEIGHBOR * case.k, len(graph) - 1, 2000)
-    candidates, _ = source.scanner.nearest(queries, max(count, case.k))
+    candidates, _ = source.nearest(queries, k=max(count, case.k), within=case.within)
 
     def recall_around(centre: Any) -> float:
         found = []
-        for query, slots in zip((vectors - centre).astype("f4"), candidates, strict=True):
+        for query, padded in zip((vectors - centre).astype("f4"), candidates, strict=True):
+            slots = padded[padded >= 0]
             rows = (source.space.vectors(slots) - centre).astype("f4")
             squares = (rows * rows).sum(axis=1) + query @ query - 2 * (rows * query).sum(axis=1)
             found.append(slots[np.lexsort((slots, squares))[: case.k]])
-        rows_found = source.rank(queries, *flatten_rows(found))
+        rows_found = source.rank(queries, *flatten_rows(found), within=case.within)
         return float(case.fixed.truth.recalls(case.sample, rows_found).mean())
 
     if recall >= HEALTHY_RECALL:

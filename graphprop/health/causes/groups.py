@@ -31,7 +31,7 @@ def _remedy(case: Examination, group: object) -> str:
     """Raise the search setting until the worst group is healthy, if that will do it."""
     source, strata, effort = case.source, case.fixed.strata, case.effort
     if source.oracle is not None:
-        return "Mend the graph with `repair(graph, target=1)`."
+        return case.structure.remedy_for_rows("Mend the graph with `repair(graph, target=1)`.")
     if effort is not None and strata is not None and source.groups is not None:
         sample = strata.sample
         sample = sample[source.groups.codes[sample] == list(source.groups.names).index(group)]

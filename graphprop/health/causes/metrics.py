@@ -96,7 +96,9 @@ def metric_mismatch(case: Examination) -> Finding | None:
 
 def _same_queries(case: Examination, other: Graph) -> tuple[QuerySource, Queries, Slots]:
     """Return a source in the other view, the case's sample in it, and their best rows."""
-    source = QuerySource(other, case.k, case.source.queries, case.source.n_threads)
+    given, groups = case.source.queries, case.source.groups
+    homes = None if given is None or groups is None else groups.of(np.arange(case.source.size))
+    source = QuerySource(other, case.k, given, case.source.n_threads, homes)
     if source.queries is None:
         queries = other.space.as_queries(case.source.slots(case.sample))
     else:
@@ -107,29 +109,39 @@ def _same_queries(case: Examination, other: Graph) -> tuple[QuerySource, Queries
 def _may_exceed(case: Examination, other: Graph, recall: float) -> bool:
     """Spare a scan if the neighbours already known show that another metric fits no better."""
     source, queries, found = _same_queries(case, other)
-    known = source.rank(queries, *flatten_rows(case.fixed.truth.of(case.sample)[0]))
-    rows = source.rank(queries, *flatten_rows(found))
-    at_most = 1 - source.judge.misses(rows, known.slots, known.distances)[0].mean() / case.k
+    known, rows = (
+        source.rank(queries, *flatten_rows(slots), within=case.within)
+        for slots in (case.fixed.truth.of(case.sample)[0], found)
+    )
+    at_most = source.judge.recalls(rows, known.slots, known.distances).mean()
     return bool(at_most - recall >= LEAST_METRIC_GAIN)
 
 
 def _recall_of_same_rows(case: Examination, other: Graph) -> float:
     source, queries, found = _same_queries(case, other)
     own_metric = other.metric == case.graph.metric
-    truth = case.fixed.truth.of(case.sample) if own_metric else source.nearest(queries)
+    truth = (
+        case.fixed.truth.of(case.sample)
+        if own_metric
+        else source.nearest(queries, within=case.within)
+    )
     own, strangers = (
-        source.judge.misses(source.rank(queries, *flatten_rows(rows)), *truth)[0].mean() / case.k
+        source.judge.recalls(
+            source.rank(queries, *flatten_rows(rows), within=case.within), *truth
+        ).mean()
         for rows in (found, np.roll(found, 1, axis=0))
     )
     # A metric under which any rows would do, as when all distances tie, shows nothing.
-    return float(1 - own) if strangers > 0.5 or own_metric else 0.0
+    return float(own) if strangers < 0.5 or own_metric else 0.0
 
 
 def _nearest_is_linked(case: Examination, other: Graph) -> float:
     structure: Structure = case.structure
     live = np.flatnonzero(structure.live)
     slots = live[np.linspace(0, len(live) - 1, min(len(live), EXPERIMENT_QUERIES)).astype(int)]
-    source = QuerySource(other.allowing_all(), 1, None, case.source.n_threads)
+    whole = other.allowing_all()
+    whole.partition = None if whole.is_index else whole.partition  # an index links across them
+    source = QuerySource(whole, 1, None, case.source.n_threads)
     queries, (offsets, entries) = (
         other.space.as_queries(slots),
         layers_of(case.graph)[0].to_csr(slots),

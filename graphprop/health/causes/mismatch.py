@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..._core.oracle import flatten_rows
 from ..._core.points.space import DenseSpace
 from ..._core.typing import Array, Floats, Mask, Slots
 from ...exact import Scanner
@@ -124,19 +123,28 @@ def _beyond_compression(ours: Floats, theirs: Floats, errors: Floats) -> Mask:
     return suspect & (errors > TIMES_USUAL_ERROR * np.median(errors[~suspect]))
 
 
+def _results_for(case: Examination, slots: Slots) -> Slots:
+    """Search for some of the user's points, at full effort."""
+    graph, vectors = case.graph.with_settings(**case.best.result.settings), case.graph.space.vectors
+    within = graph.partitions_of(slots)
+    return graph.search(np.asarray(vectors(slots)), case.k, case.source.n_threads, within=within)
+
+
 def _search_for_own_points(case: Examination) -> Finding | None:
     """Rename true neighbours by what a search for each returns, and see if recall comes back."""
     source, k = case.source, case.k
-    graph = case.graph.with_settings(**case.best.result.settings)
     sample = case.fixed.sample[: min(max(POINTS_SEARCHED // k, 1), EXPERIMENT_QUERIES)]
     truth = case.fixed.truth.of(sample)[0]
     slots = np.unique(truth[truth >= 0])
-    returned = graph.search(np.asarray(source.space.vectors(slots)), k, source.n_threads)[:, 0]
-    queries = source.space.as_queries(slots)
+    if not len(slots):
+        return None
+    returned = _results_for(case, slots)[:, 0]
+    queries, within = source.space.as_queries(slots), case.graph.partitions_of(slots)
     # A near neighbour in the point's place is an ordinary miss, or a copy.
-    distances = source.rank(queries, *flatten_rows(returned[:, None])).distances[:, 0]
-    moved = np.isfinite(distances) & (distances > source.nearest(queries)[1][:, -1])
+    distances = source.rank_found(queries, returned[:, None], within=within).distances[:, 0]
+    moved = np.isfinite(distances) & (distances > source.nearest(queries, within=within)[1][:, -1])
     renamed = np.where(moved, returned, slots)[np.searchsorted(slots, truth)]
+    renamed[truth < 0] = -1
 
     def overlap(wanted: Slots) -> float:
         rows = zip(wanted, case.best.found[: len(sample)], strict=True)

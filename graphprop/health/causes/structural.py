@@ -54,7 +54,7 @@ def duplicates(structure: Structure, case: Examination | None) -> Finding | None
         return None
     evidence = {"largest_group": int(copies.max()), "copies": int((copies > 1).sum())}
     if not case.graph.is_index:
-        short = structure.out_degrees < case.k
+        short = structure.out_degrees < structure.capacity(case.k)
         if not short.any() or (copies[short] > 1).mean() < max(0.5, (copies > 1).mean()):
             return None
         return Finding(
@@ -69,7 +69,7 @@ def duplicates(structure: Structure, case: Examination | None) -> Finding | None
     # A group as large as the result can fill the beam with itself.
     crowd = copies > min(case.k, 16)
     found, recalls = case.now.found, case.now.recalls
-    wrong = np.arange(case.k) >= np.rint(recalls * case.k)[:, None]  # rows are nearest first
+    wrong = np.arange(case.k) >= np.rint(recalls * case.wanted)[:, None]  # rows are nearest first
     displaced = float((wrong & crowd[found] & (found >= 0)).mean())
     stranded = int(crowd[structure.unreachable].sum())
     trapped = displaced >= max(0.01, (1 - recalls.mean()) / 4)
@@ -95,24 +95,24 @@ def short_rows(structure: Structure, case: Examination | None) -> Finding | None
     if case is None or case.leaked:  # forbidden ids are dropped, which leaves any row short
         return None
     if case.source.oracle is not None:
-        lengths = structure.out_degrees[structure.live].clip(max=case.k)
-        what, advice = "rows", "Fill them with `repair`."
+        wanted = structure.capacity(case.k)[structure.live]
+        lengths = structure.out_degrees[structure.live].clip(max=wanted)
+        what, advice = "rows", structure.remedy_for_rows("Fill them with `repair`.")
     else:
-        lengths = (case.now.found >= 0).sum(axis=1)
+        wanted, lacking = case.wanted, case.shortfall(case.now)
+        lengths = wanted - lacking
         what, advice = "sampled searches", f"Check that a search can reach {case.k} points."
-        if (
-            case.effort
-            and (case.best.found >= 0).mean() > lengths[: len(case.best.found)].mean() / case.k
-        ):
+        if case.effort and case.shortfall(case.best).sum() < lacking[: len(case.best.found)].sum():
             advice = f"Raise {case.effort.name}, which finds more."
-    short, missing = int((lengths < case.k).sum()), float(1 - lengths.mean() / case.k)
-    if not short:
+    if not (short := int((lengths < wanted).sum())):
         return None
-    empty = int((lengths == 0).sum())
+    missing = float(np.mean((wanted - lengths) / wanted.clip(min=1)))
+    empty = int(((lengths == 0) & (wanted > 0)).sum())
+    fewer = f"fewer than {case.k} neighbours"
+    fewer += ", though their partition has more" * (case.graph.partition is not None)
     return Finding(
         "short_rows",
-        f"{short:,} of {len(lengths):,} {what} hold fewer than {case.k} neighbours; "
-        f"{empty:,} hold none.",
+        f"{short:,} of {len(lengths):,} {what} hold {fewer}; {empty:,} hold none.",
         {"count": short, "empty": empty, "share": short / len(lengths), "missing_share": missing},
         advice,
         missing,
@@ -133,7 +133,7 @@ def extra_neighbors(structure: Structure, case: Examination | None) -> Finding |
         f"The graph records {k} neighbours a point, besides the point itself, but most of its rows "
         f"hold {usual}. Whatever is computed from it differs from a run that stored {k}.",
         {"recorded": k, "stored": usual, "longer_rows": int((degrees > k).sum())},
-        f"`repair(graph, k={k})` keeps the {k} nearest in each row.",
+        structure.remedy_for_rows(f"`repair(graph, k={k})` keeps the {k} nearest in each row."),
         (usual - k) / usual,
         f"its rows hold {usual} neighbours where {k} are recorded",
     )
@@ -141,14 +141,21 @@ def extra_neighbors(structure: Structure, case: Examination | None) -> Finding |
 
 def disconnected(structure: Structure, case: Examination | None) -> Finding | None:
     sizes = structure.component_sizes
+    partition = None if structure.graph.is_index else structure.graph.partition
     if len(sizes) < 2:
+        return None
+    joined = sizes[0]
+    if partition is not None:  # each is meant to be a part of its own
+        pairs = np.column_stack([partition.codes, structure.component_of])[structure.live]
+        pairs, counts = np.unique(pairs, axis=0, return_counts=True)
+        joined = np.maximum.reduceat(counts, np.unique(pairs[:, 0], return_index=True)[1]).sum()
+    if not (apart := float(1 - joined / sizes.sum())):
         return None
     reason = f"the graph falls into {len(sizes):,} parts"
     summary = (
         f"No edge joins the graph's {len(sizes):,} parts. The largest has {sizes[0]:,} points."
     )
     evidence: dict[str, object] = {"components": len(sizes), "sizes": sizes[:EXAMPLES].tolist()}
-    apart = float(1 - sizes[0] / sizes.sum())
     if case is None:
         advice = "Pass the `points` to learn whether the parts should be joined."
         return Finding("disconnected", summary, evidence, advice, apart, reason)
@@ -159,6 +166,8 @@ def disconnected(structure: Structure, case: Examination | None) -> Finding | No
         return Finding(
             "disconnected", summary, evidence, advice, apart * max(crossing, 0.5), reason
         )
+    if partition is not None:
+        return None
     advice = (
         "The data has separate clusters, so there is nothing to repair. No point that was checked "
         "has a true neighbour in another part."
