@@ -158,15 +158,9 @@ class HnswlibAdapter(Adapter):
 
     @cached_property
     def _layers(self) -> Layers:
-        records, levels, blocks = self.layout.records, self.layout.levels, self.layout.blocks
-        layers = [Layer(len(records), records["links"], counts=self.layout.counts)]
-        first_blocks = levels.cumsum() - levels
-        for level in range(1, levels.max() + 1):
-            members = np.flatnonzero(levels >= level)
-            rows = blocks[first_blocks[members] + level - 1]
-            layers.append(Layer(len(records), rows["links"], counts=rows["count"], members=members))
-        entry = self.layout.header.enterpoint_node
-        return Layers(tuple(layers), entry, beam_setting="ef", in_insertion_order=True)
+        layout, entry = self.layout, self.layout.header.enterpoint_node
+        bottom = Layer(self.ids.size, layout.records["links"], counts=layout.counts)
+        return Layers((bottom, *layout.upper), entry, beam_setting="ef", in_insertion_order=True)
 
     def search(
         self, queries: Array, k: int, *, settings: Settings, allowed: Mask | None, n_threads: int
@@ -268,9 +262,8 @@ class HnswlibAdapter(Adapter):
                 (state,) = index.__getstate__()
             _put_links(np.frombuffer(state["data_level0"], self.layout.records.dtype), links)
             return hnswlib.Index(state)
-        with (
-            TemporaryDirectory() as folder
-        ):  # its state leaves out the lengths, but its files don't
+        # The fork's state leaves out the lengths, but its files don't.
+        with TemporaryDirectory() as folder:
             self.save(index, path := Path(folder, "index"))
             start = hnswlib_layout.HEADER.size
             _put_links(np.memmap(path, self.layout.records.dtype, "r+", start, len(links)), links)

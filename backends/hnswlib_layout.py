@@ -4,13 +4,22 @@ hnswlib trusts what it loads: one bad link crashes the process on the next searc
 """
 
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphprop.adapter import Array, InputError, first_bytes, mapped_bytes, require_intact
+from graphprop.adapter import (
+    Array,
+    InputError,
+    Layer,
+    checked_layer,
+    first_bytes,
+    mapped_bytes,
+    require_intact,
+)
 
 HEADER = struct.Struct("<6QiI3QdQ")
 CHECK_ROWS = 2**11
@@ -65,10 +74,8 @@ class Layout:
     header: Header
     #: One for each slot: its bottom-layer links, vector and label.
     records: Array
-    #: Each slot's top layer.
-    levels: Array
-    #: The links of the upper layers: slot by slot, lowest layer first.
-    blocks: Array
+    #: The layers above the bottom one, lowest first.
+    upper: list[Layer]
     #: Copies of the records' small fields, so that using them reads no vectors from disk.
     counts: Array
     deleted: Array
@@ -141,6 +148,14 @@ def split_upper_layers(words: Array, n: int, width: int, path: Path) -> tuple[Ar
     return levels, words[in_block].reshape(-1, block_words)
 
 
+def upper_layers(levels: Array, links: Array, counts: Array, name: str) -> Iterator[Layer]:
+    """Yield them checked, given blocks that run slot by slot, with each slot's lowest first."""
+    first_blocks = levels.cumsum() - levels
+    for level in range(1, levels.max() + 1):
+        rows = first_blocks[levels >= level] + level - 1
+        yield checked_layer(links[rows], counts[rows], levels >= level, name)
+
+
 def _checked(header: Header, records: Array, levels: Array, blocks: Array, name: str) -> Layout:
     n = len(records)
     entry = header.enterpoint_node
@@ -148,9 +163,7 @@ def _checked(header: Header, records: Array, levels: Array, blocks: Array, name:
         raise InputError(f"{name} is corrupt: its entry point is not in its top layer")
     if n > header.max_elements:
         raise InputError(f"{name} is corrupt: it holds more points than its capacity")
-    layers = np.arange(1, len(blocks) + 1) - np.repeat(levels.cumsum() - levels, levels)
-    if (levels[_used_links(blocks, n, name)] < np.repeat(layers, blocks["count"])).any():
-        raise InputError(f"{name} is corrupt: a link leads out of its layer")
+    upper = list(upper_layers(levels, blocks["links"], blocks["count"], name))
     counts, flags, labels = np.empty(n, np.int32), np.empty(n, np.uint8), np.empty(n, np.uint64)
     for start in range(0, n, CHECK_ROWS):
         part = slice(start, start + CHECK_ROWS)
@@ -158,15 +171,13 @@ def _checked(header: Header, records: Array, levels: Array, blocks: Array, name:
         counts[part], flags[part], labels[part] = rows["count"], rows["flags"], rows["label"]
         # Entries past the count are stale, but nearly always in range too.
         if counts[part].max() > header.max_M0 or rows["links"].max() >= n:
-            _used_links(rows, n, name)
-    return Layout(header, records, levels, blocks, counts, flags & 1 == 1, labels)
+            _check_links(rows, n, name)
+    return Layout(header, records, upper, counts, flags & 1 == 1, labels)
 
 
-def _used_links(rows: Array, n: int, name: str) -> Array:
+def _check_links(rows: Array, n: int, name: str) -> None:
     width = rows["links"].shape[1]
-    used: Array = rows["links"][np.arange(width) < rows["count"][:, None]]
     if (rows["count"] > width).any():
         raise InputError(f"{name} is corrupt: a point has more links than fit its record")
-    if (used >= n).any():
+    if (rows["links"][np.arange(width) < rows["count"][:, None]] >= n).any():
         raise InputError(f"{name} is corrupt: a link is out of range for {n:,} points")
-    return used

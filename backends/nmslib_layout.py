@@ -107,11 +107,8 @@ def _optimised(path: Path, name: str) -> Layout:
     # hnswlib grew out of this index, and kept the form of its upper layers.
     levels, blocks = hnswlib_layout.split_upper_layers(data[end:].view("<u4"), n, upper, path)
     require_intact(levels.max() <= MAX_LEVEL, name, "it has too many layers")
-    first_blocks = levels.cumsum() - levels
     links = [checked_layer(records["links"], records["count"], levels >= 0, name)]
-    for level in range(1, levels.max() + 1):
-        rows = blocks[first_blocks[levels >= level] + level - 1]
-        links.append(checked_layer(rows[:, 1:], rows[:, 0], levels >= level, name))
+    links += hnswlib_layout.upper_layers(levels, blocks[:, 1:], blocks[:, 0], name)
     layers = _hierarchy(links, levels, top, entry, name)
     return Layout("hnsw", records, layers, HNSW_EF, SPACE_CODES[code])
 
