@@ -27,6 +27,7 @@ from graphprop.adapter import (
 
 from . import faiss_library, faiss_links, faiss_lists, faiss_parts, faiss_search
 from .faiss_library import calling, is_a, library
+from .faiss_search import searching
 
 METRIC_NAMES = {
     "euclidean": "METRIC_L2",
@@ -59,7 +60,8 @@ class FaissAdapter(Adapter):
         if not isinstance(self._owner, library().Index):
             raise InputError("binary faiss indexes are not supported")
         self._index = index = faiss_parts.downcast(self._owner)
-        self._parts, self._cores = list(faiss_parts.parts(index)), faiss_parts.cores(index)
+        parts, self._cores = list(faiss_parts.parts(index)), faiss_parts.cores(index)
+        self._is_bare = all(is_a(part, "IndexIDMap") for part in parts[:-1])  # but for id maps
         if not any(core.ntotal for core in self._cores):
             raise InputError("the faiss index is empty")
         self.ids = _distinct_ids(faiss_parts.labels(index))
@@ -69,7 +71,7 @@ class FaissAdapter(Adapter):
         )
         self.n_lists = sum(core.nlist for core in self._cores if is_a(core, "IndexIVF"))
         self.replayable = all(map(faiss_links.searches_plainly, self._cores)) and not any(
-            is_a(part, "IndexRefine") for part in self._parts
+            is_a(part, "IndexRefine") for part in parts
         )
         self._read_metric()
         self.tunable, self.settings = faiss_search.tunable(index), self.current_settings()
@@ -78,8 +80,7 @@ class FaissAdapter(Adapter):
 
     def _read_metric(self) -> None:
         """Work out what the transforms make of the innermost metric and of the stored vectors."""
-        names = {getattr(library(), constant): name for name, constant in METRIC_NAMES.items()}
-        self.metric = inner = names.get(self._cores[0].metric_type)
+        self.metric = inner = _metric_names().get(self._cores[0].metric_type)
         steps = faiss_parts.stored_transforms(self._index)
         shifts = [at for at, step in enumerate(steps) if _shifts(step)]
         norms = [at for at, step in enumerate(steps) if is_a(step, "NormalizationTransform")]
@@ -136,9 +137,8 @@ class FaissAdapter(Adapter):
 
     def stored_points(self) -> Array | None:
         storage, size = faiss_parts.storage(self._cores[0]), self.ids.size
-        plain = all(is_a(part, "IndexIDMap") for part in self._parts[:-1])
         # Only an index that nobody else holds is sure to keep its vectors in place.
-        if plain and type(storage).__name__ in ROW_MAJOR and isinstance(self.source, Path):
+        if self._is_bare and type(storage).__name__ in ROW_MAJOR and isinstance(self.source, Path):
             view = library().rev_swig_ptr(storage.get_xb(), size * storage.d)
             self.points = np.asarray(_Owned(view, self._owner)).reshape(size, storage.d)
             return self.points
@@ -162,16 +162,17 @@ class FaissAdapter(Adapter):
             raise InputError(
                 f"points have {queries.shape[1]} columns, but the index has {self._index.d}"
             )
-        return self.ids.slots(
-            faiss_search.search(self._index, queries, k, settings, allowed, self._batch, n_threads)
-        )
+        found = np.full((len(queries), k), -1)
+        with searching(self._index, k, settings, allowed, self._batch, n_threads) as run:
+            ids = run(np.ascontiguousarray(queries, np.float32))[1]
+        found[:, : ids.shape[1]] = ids
+        return self.ids.slots(found)
 
     def code_for(self, settings: Settings) -> str | None:
         # A loaded file, like most objects, is already of its own class.
         is_cast = type(self._owner) is type(self._index)
-        fields = faiss_search.fields(
-            self._index, "index" if is_cast else faiss_search.cast("index")
-        )
+        path = "index" if is_cast else faiss_search.cast("index")
+        fields = faiss_search.fields(self._index, path)
         lines = (one.code_for(settings[one.name]) for one in fields if one.name in settings)
         return "; ".join(lines) or None
 
@@ -179,7 +180,7 @@ class FaissAdapter(Adapter):
     def single_search(
         self, k: int, *, settings: Settings, allowed: Mask | None
     ) -> Iterator[Callable[[Array], object]]:
-        with faiss_search.searching(self._index, k, settings, allowed, 1, 1) as search:
+        with searching(self._index, k, settings, allowed, 1, 1) as search:
             yield search
 
     def list_sizes(self) -> Slots | None:
@@ -187,19 +188,16 @@ class FaissAdapter(Adapter):
 
     def compress(self, vectors: Array) -> Array | None:
         holder = faiss_parts.storage(self._cores[0])
-        plain = all(is_a(part, "IndexIDMap") for part in self._parts[:-1])
-        if not plain or type(holder).__name__ not in CODECS:
+        if not self._is_bare or type(holder).__name__ not in CODECS:
             return None
-        if is_a(holder, "IndexIVF") and not is_a(
-            faiss_parts.downcast(holder.quantizer), "IndexFlat"
-        ):
+        quantizer = faiss_parts.downcast(holder.quantizer) if is_a(holder, "IndexIVF") else None
+        if quantizer is not None and not is_a(quantizer, "IndexFlat"):
             return None  # a walk may pick another list than it did when they were added
         with calling(1):
             return np.asarray(holder.sa_decode(holder.sa_encode(vectors.astype(np.float32))))
 
     def part_metrics(self) -> Mapping[str, str]:
-        names = {getattr(library(), constant): name for name, constant in METRIC_NAMES.items()}
-        kinds = faiss_parts.metrics(self._index)
+        names, kinds = _metric_names(), faiss_parts.metrics(self._index)
         return {part: names.get(kind, f"faiss metric {kind}") for part, kind in kinds.items()}
 
     def with_links(self, links: Array) -> Any:
@@ -218,6 +216,10 @@ class _Owned:
 
     def __init__(self, view: Array, owner: object) -> None:
         self.__array_interface__, self.owner = view.__array_interface__, owner
+
+
+def _metric_names() -> dict[int, str]:
+    return {getattr(library(), constant): name for name, constant in METRIC_NAMES.items()}
 
 
 def _distinct_ids(labels: Array) -> IdMap:

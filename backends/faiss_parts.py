@@ -51,12 +51,6 @@ def cores(index: Any) -> list[Any]:
     return [part for part in parts(index) if is_a(part, *CORES)]
 
 
-def transforms(index: Any) -> list[Any]:
-    """Return the transforms that this one part applies."""
-    count = index.chain.size() if is_a(index, "IndexPreTransform") else 0
-    return [library().downcast_VectorTransform(index.chain.at(i)) for i in range(count)]
-
-
 def storage(core: Any) -> Any:
     return downcast(core.storage) if is_a(core, *GRAPH_CORES) else core
 
@@ -132,7 +126,8 @@ def _is_orthonormal(step: Any) -> bool:
 def _steps_before_storing(index: Any) -> list[Any]:
     if is_a(index, "IndexIVFIndependentQuantizer") and index.vt is not None:
         return [library().downcast_VectorTransform(index.vt)]
-    return transforms(index)
+    count = index.chain.size() if is_a(index, "IndexPreTransform") else 0
+    return [library().downcast_VectorTransform(index.chain.at(i)) for i in range(count)]
 
 
 def _holders(index: Any) -> Iterator[Any]:

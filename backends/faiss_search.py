@@ -5,8 +5,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from graphprop.adapter import Array, InputError, Setting, Settings, temporarily
 
 from . import faiss_parts
@@ -105,31 +103,14 @@ def tunable(index: Any) -> dict[str, Setting]:
     return found
 
 
-def search(
-    index: Any,
-    queries: Array,
-    k: int,
-    settings: Settings,
-    admitted: Array | None,
-    batch: int,
-    n_threads: int,
-) -> Array:
-    """Return the ids found, as they would be for `batch` queries at once.
-
-    `admitted` is a mask of slots.
-    """
-    found = np.full((len(queries), k), -1)
-    with searching(index, k, settings, admitted, batch, n_threads) as run:
-        ids = run(np.ascontiguousarray(queries, np.float32))[1]
-    found[:, : ids.shape[1]] = ids
-    return found
-
-
 @contextmanager
 def searching(
     index: Any, k: int, settings: Settings, admitted: Array | None, batch: int, n_threads: int
 ) -> Iterator[Callable[[Array], Any]]:
-    """Yield the index's own search, with the settings in force until the block ends."""
+    """Yield the index's own search, with the settings in force until the block ends.
+
+    It answers as it would for `batch` queries at once. `admitted` is a mask of slots.
+    """
     cores = faiss_parts.cores(index)
     with LOCK:
         threshold = 0 if _uses_matrix_product(cores[0], batch) else NEVER
