@@ -145,7 +145,7 @@ def measured(source, points=None, **options):
 
 
 @pytest.mark.parametrize("factory", ["IVF4,Flat", "IDMap,Flat", "IDMap2,HNSW8"])
-@pytest.mark.parametrize(("last", "message"), [(7, "7 repeats"), (-1, "id -1")])
+@pytest.mark.parametrize(("last", "message"), [(7, "the id 7 repeats"), (-1, "id -1")])
 def test_ids_that_name_no_single_vector_are_refused(factory, last, message):
     index = faiss.index_factory(16, factory)
     index.train(POINTS)

@@ -129,7 +129,8 @@ class IdMap:
         if self._ids is not None:
             repeated = self.find(self._ids) != np.arange(self.size)
             if repeated.any():
-                raise InputError(f"ids must differ, but {self.one(repeated.argmax())!r} repeats")
+                one = self.one(repeated.argmax())
+                raise InputError(f"ids must differ, but the id {one!r} repeats")
         return self
 
     @cached_property
