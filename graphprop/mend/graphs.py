@@ -29,7 +29,7 @@ def repair_graph(
     only_add = k is None and not (directed and _has_one_length(graph, old))
     if only_add:
         k = _k_of_uneven_rows(graph, old)
-    mender, trial = _mend(QuerySource(graph, k, None, n_jobs), target, rng)
+    mender, sample = _mend(QuerySource(graph, k, None, n_jobs), target, rng)
     new = Layer(graph.ids.size, mender.slots)
     mutual = not directed or (only_add and changes(old, reversed_links(old)) == (0, 0))
     if mutual:
@@ -41,28 +41,28 @@ def repair_graph(
         repaired = graph.rewriter.with_rows(mender.slots, mender.distances)
     rows = reversed(new.to_csr()) if only_add or mutual else [mender.slots]
     mended = graph.with_neighbors(repaired, ArrayOracle(*rows), mender.k)
-    before, after = trial.measure().result, trial.measure(mended).result
+    before, after = sample.measure().result, sample.measure(mended).result
     added, removed = (count // (1 if directed else 2) for count in changes(old, new))
     return Repair(repaired, mended, before, after, added, removed)
 
 
 def _mend(
-    reader: QuerySource, target: float, rng: np.random.Generator
+    source: QuerySource, target: float, rng: np.random.Generator
 ) -> tuple[RowMender, FixedSample]:
     """Return mended rows, and the sample that vouches for them."""
 
     def fresh_sample(misses: int = MISSES_AT_TARGET, risk: float = RISK) -> FixedSample:
         if target == 1:
-            return FixedSample(reader, SAMPLE_RANGE[0], rng)
+            return FixedSample(source, SAMPLE_RANGE[0], rng)
         samples = int(np.clip(misses / (1 - target), *SAMPLE_RANGE))
-        return FixedSample(reader, samples, rng, target=target, confidence=1 - risk)
+        return FixedSample(source, samples, rng, target=target, confidence=1 - risk)
 
-    mender = RowMender(reader, target, fresh_sample, rng)
+    mender = RowMender(source, target, fresh_sample, rng)
     for look, draft in enumerate(mender.drafts()):
         # An interval's lower end takes half of its risk, so all the looks together take RISK.
-        mender.guide = trial = fresh_sample(risk=RISK / 2**look)
-        if trial.measure(draft).result.passed:
-            return mender, trial
+        mender.guide = sample = fresh_sample(risk=RISK / 2**look)
+        if sample.measure(draft).result.passed:
+            return mender, sample
     return mender, fresh_sample(MISSES_AT_TARGET // 2)  # the rows are exact, so they miss none
 
 

@@ -100,17 +100,17 @@ def _best_one_link(judge: "Judge") -> Attempt | None:
 class Judge:
     """Compares relinked copies with the original, each on a fresh sample."""
 
-    def __init__(self, structure: Structure, reader: QuerySource, rng: np.random.Generator) -> None:
-        self.graph, self.reader, self.rng, self.structure = structure.graph, reader, rng, structure
+    def __init__(self, structure: Structure, source: QuerySource, rng: np.random.Generator) -> None:
+        self.graph, self.source, self.rng, self.structure = structure.graph, source, rng, structure
 
     def attempt(self, relink: Callable[[Relinker], Array]) -> Attempt:
-        graph, relinker = self.graph, Relinker(self.graph, self.structure, self.reader.n_threads)
+        graph, relinker = self.graph, Relinker(self.graph, self.structure, self.source.n_threads)
         old = relinker.links.copy()
         new = relink(relinker)
         added, removed = changes(Layer(len(old), old), Layer(len(new), new))
         repaired = graph.rewriter.with_links(new)
-        mended, trial = graph.with_source(repaired), FixedSample(self.reader, SAMPLES, self.rng)
-        before, after = trial.measure().result, trial.measure(mended).result
+        mended, sample = graph.with_source(repaired), FixedSample(self.source, SAMPLES, self.rng)
+        before, after = sample.measure().result, sample.measure(mended).result
         gains: tuple[float, ...] = (0.0,)
         if (old != new).any():
             blends, recall = self._blends
@@ -119,19 +119,19 @@ class Judge:
 
     @cached_property
     def _blends(self) -> tuple[FixedSample, float]:
-        """Return a trial of made-up queries, and the original's recall on them.
+        """Return a sample of made-up queries, and the original's recall on them.
 
         Given queries may be few, and stored points can hide a loss. A blend of two points is new
         to the index. These keep the data's mean and covariance, and range from nearly a stored
         point to an even mix. They serve to compare copies, and their recall is never reported.
         """
-        graph, reader = self.graph, self.reader
+        graph, source = self.graph, self.source
         slots = graph.slots_at(self.rng.integers(len(graph), size=2 * SAMPLES))
         vectors = np.asarray(graph.space.vectors(slots), np.float64)
         centre, angles = vectors.mean(axis=0), self.rng.uniform(0, np.pi / 4, (SAMPLES, 1))
         one, other = np.split(vectors - centre, 2)
         queries = centre + np.cos(angles) * one + np.sin(angles) * other
-        trial = FixedSample(
-            QuerySource(graph, reader.k, queries, reader.n_threads), SAMPLES, self.rng
+        sample = FixedSample(
+            QuerySource(graph, source.k, queries, source.n_threads), SAMPLES, self.rng
         )
-        return trial, trial.measure().result.value
+        return sample, sample.measure().result.value

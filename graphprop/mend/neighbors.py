@@ -41,17 +41,18 @@ class RowMender:
 
     def __init__(
         self,
-        reader: QuerySource,
+        source: QuerySource,
         target: float,
-        sample: Callable[[], FixedSample],
+        new_sample: Callable[[], FixedSample],
         rng: np.random.Generator,
     ) -> None:
-        self.reader, self.target, self._sample, self.rng = copy.copy(reader), target, sample, rng
-        self.graph, self.k = self.reader.graph, self.reader.k
-        self.space = self.reader.space = reader.space.walkable()
-        self.order, tried = self.reader.scanner.plan_for_all(self.k)
+        self.source, self.target, self.rng = copy.copy(source), target, rng
+        self._new_sample = new_sample
+        self.graph, self.k = self.source.graph, self.source.k
+        self.space = self.source.space = source.space.walkable()
+        self.order, tried = self.source.scanner.plan_for_all(self.k)
         # Chunks are scanned as fast as what they hold.
-        in_place = self.space is reader.space
+        in_place = self.space is source.space
         self.exact_cost = exact_nanoseconds(
             self.space, len(self.graph), tried if in_place else None
         )
@@ -62,7 +63,7 @@ class RowMender:
     @cached_property
     def guide(self) -> FixedSample:
         """The sample that steers the work, and so cannot vouch for it."""
-        return self._sample()
+        return self._new_sample()
 
     def drafts(self) -> Iterator[Graph]:
         """Improve the rows, and yield them whenever they look good enough. They end exact."""
@@ -110,10 +111,10 @@ class RowMender:
         return refines_by_walking(self.space, self.k, beam, self.exact_cost, coded=coded)
 
     def _encode(self) -> None:
-        space, n_threads = self.space.dense, self.reader.n_threads
+        space, n_threads = self.space.dense, self.source.n_threads
         if space is None or space.metric not in ("euclidean", "cosine"):
             return
-        sample = Sample.of(self.reader.scanner, self.reader.slots(self.guide.sample[:200]))
+        sample = Sample.of(self.source.scanner, self.source.slots(self.guide.sample[:200]))
         codes = encode(space, sample, self.rng, n_threads, quick=True)
         # Vertices that are mended one after another should share their neighbours in the cache.
         cells = assign(codes.table, codes.table[spread(128, space.size)])[0]
@@ -128,10 +129,10 @@ class RowMender:
 
     def _read(self, vertices: Slots) -> None:
         """Start from the rows that the graph has."""
-        reader = self.reader
-        assert reader.oracle is not None
-        stored = reader.oracle.read_neighbors(vertices, reader.meter)
-        rows = reader.rank(self.space.as_queries(vertices), *stored)
+        source = self.source
+        assert source.oracle is not None
+        stored = source.oracle.read_neighbors(vertices, source.meter)
+        rows = source.rank(self.space.as_queries(vertices), *stored)
         self.slots[vertices], self.distances[vertices] = rows.slots, rows.distances
 
     def _walk(self, links: Layer, beam: int) -> None:
@@ -144,13 +145,13 @@ class RowMender:
         index = NeighborIndex(self.space, joined(links, back), members, self.codes)
         for batch in self._batches():
             queries = self.space.as_queries(batch)
-            rows = index.nearest_to_vertices(queries, self.k, beam - self.k, self.reader.n_threads)
+            rows = index.nearest_to_vertices(queries, self.k, beam - self.k, self.source.n_threads)
             found = outsiders(self.slots[batch], slot_of_row[rows], np.zeros(rows.shape))[0]
-            news = self.reader.rank(queries, *flatten_rows(found))
+            news = self.source.rank(queries, *flatten_rows(found))
             self._offer(batch, news.slots, news.distances)
 
     def _scan(self, vertices: Slots) -> None:
-        scanner = self.reader.scanner
+        scanner = self.source.scanner
         for batch in scanner.batches(len(vertices), self.k + 1):
             mended = vertices[batch]
             slots, distances = scanner.nearest(self.space.as_queries(mended), self.k + 1)
