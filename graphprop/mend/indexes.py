@@ -1,7 +1,7 @@
 """Repairs an HNSW index, and keeps a change only if it costs no recall."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 from .._core.typing import Array
 from .._core.walk.paths import changes
 from ..adapter import Layer
-from ..audit import RecallResult
 from ..audit.choosing import best_source
 from ..audit.source import QuerySource
 from ..audit.trial import FixedSample
@@ -29,12 +28,7 @@ ONE_LINK_TRIES = 8
 
 @dataclass(frozen=True)
 class Attempt:
-    repaired: Any
-    graph: Graph
-    before: RecallResult
-    after: RecallResult
-    edges_added: int
-    edges_removed: int
+    repair: Repair
     #: The recall that it gained on each sample.
     gains: tuple[float, ...]
 
@@ -54,15 +48,10 @@ def repair_index(
         )
     judge = Judge(structure, best_source(graph, k, queries, rng, n_jobs), rng)
     chosen, held_back = _first_harmless(judge)
-    return Repair(
-        repaired=chosen.repaired,
-        graph=chosen.graph,
-        before=chosen.before,
-        after=chosen.after,
-        edges_added=chosen.edges_added,
-        edges_removed=chosen.edges_removed,
-        unreachable_before=len(judge.structure.unreachable),
-        unreachable_after=len(Structure(chosen.graph).unreachable),
+    return replace(
+        chosen.repair,
+        unreachable_before=len(structure.unreachable),
+        unreachable_after=len(Structure(chosen.repair.graph).unreachable),
         held_back=held_back,
     )
 
@@ -92,7 +81,7 @@ def _best_one_link(judge: "Judge") -> Attempt | None:
         attempt = judge.attempt(partial(Relinker.by_one_link, rank=rank))
         if attempt.harmless:
             return attempt
-        if attempt.after.value >= attempt.before.value:
+        if attempt.repair.after.value >= attempt.repair.before.value:
             best = max(best or attempt, attempt, key=lambda one: min(one.gains))
     return best
 
@@ -115,7 +104,7 @@ class Judge:
         if (old != new).any():
             blends, recall = self._blends
             gains = after.value - before.value, blends.measure(mended).result.value - recall
-        return Attempt(repaired, mended, before, after, added, removed, gains)
+        return Attempt(Repair(repaired, mended, before, after, added, removed), gains)
 
     @cached_property
     def _blends(self) -> tuple[FixedSample, float]:
@@ -125,13 +114,12 @@ class Judge:
         to the index. These keep the data's mean and covariance, and range from nearly a stored
         point to an even mix. They serve to compare copies, and their recall is never reported.
         """
-        graph, source = self.graph, self.source
+        graph = self.graph
         slots = graph.slots_at(self.rng.integers(len(graph), size=2 * SAMPLES))
         vectors = np.asarray(graph.space.vectors(slots), np.float64)
         centre, angles = vectors.mean(axis=0), self.rng.uniform(0, np.pi / 4, (SAMPLES, 1))
         one, other = np.split(vectors - centre, 2)
         queries = centre + np.cos(angles) * one + np.sin(angles) * other
-        sample = FixedSample(
-            QuerySource(graph, source.k, queries, source.n_threads), SAMPLES, self.rng
-        )
+        blends = QuerySource(graph, self.source.k, queries, self.source.n_threads)
+        sample = FixedSample(blends, SAMPLES, self.rng)
         return sample, sample.measure().result.value
