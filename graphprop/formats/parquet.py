@@ -9,6 +9,8 @@ from .._utils.validation import require
 from . import columns
 from .request import Request
 
+PARQUET_SUFFIXES = (".parquet", ".pq")
+
 
 def read_parquet(request: Request) -> Array:
     with require("pyarrow.parquet", "pyarrow").ParquetFile(request.path) as file:

@@ -17,19 +17,20 @@ from .paths import existing_file
 from .request import Request, Role
 
 Name: TypeAlias = str | os.PathLike[str]
+Reader: TypeAlias = Callable[[Request], Any]
 
 HDF5_SUFFIXES = (".hdf5", ".h5")
-ARRAY_READERS: dict[str, Callable[[Request], Any]] = {
+ARRAY_READERS: dict[str, Reader] = {
     ".npy": npy.read_npy,
     ".npz": npy.read_npz,
     **dict.fromkeys(vecs.VECS_TYPES, vecs.read_vecs),
     **dict.fromkeys(vecs.BIN_TYPES, vecs.read_bin),
     **dict.fromkeys(HDF5_SUFFIXES, stores.read_hdf5),
     ".zarr": stores.read_zarr,
-    **dict.fromkeys((".parquet", ".pq"), parquet.read_parquet),
+    **dict.fromkeys(parquet.PARQUET_SUFFIXES, parquet.read_parquet),
     **dict.fromkeys((".csv", ".tsv", ".txt"), text.read_text),
 }
-GRAPH_READERS: dict[str, Callable[[Request], Any]] = {
+GRAPH_READERS: dict[str, Reader] = {
     ".graphml": networks.read_graphml,
     **dict.fromkeys((".edgelist", ".edges"), networks.read_edge_list),
 }
@@ -141,9 +142,7 @@ def _request(name: Name, role: Role, key: str | None, option: str) -> Request:
     return Request(path if is_store else existing_file(path), role, key, option)
 
 
-def _reader(
-    request: Request, readers: dict[str, Callable[[Request], Any]]
-) -> Callable[[Request], Any]:
+def _reader(request: Request, readers: dict[str, Reader]) -> Reader:
     if (reader := readers.get(request.path.suffix.lower())) is None:
         raise request.error(
             f"has no suffix that names a format of {request.role}: {' '.join(readers)}"

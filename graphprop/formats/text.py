@@ -32,10 +32,6 @@ class Layout:
 
 
 def read_text(request: Request) -> Array:
-    return columns.pick(read_table(request), request)
-
-
-def read_table(request: Request) -> columns.Table:
     pandas = require("pandas")
     try:
         with _any_line_length():
@@ -65,7 +61,7 @@ def read_table(request: Request) -> columns.Table:
         is_margin = name.startswith("Unnamed") or (name == "1" and place == 0)
         if not (is_margin and cells.isna().all()):
             table[name] = _parsed(cells.to_numpy(), name, layout, request)
-    return table
+    return columns.pick(table, request)
 
 
 @contextmanager

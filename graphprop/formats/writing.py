@@ -1,8 +1,6 @@
 """Writes predictions in the format that a file's suffix names."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +10,10 @@ from .._utils.files import atomic_path, write_npy
 from .._utils.validation import require
 from ..errors import InputError
 from .labels import to_cell
+from .parquet import PARQUET_SUFFIXES
+
+TEXT_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ","}
+SUFFIXES = (".npy", *TEXT_SEPARATORS, *PARQUET_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,6 @@ class Predictions:
         return "".join(separator.join(map(str, row)) + "\n" for row in rows)
 
 
-def _write_text(separator: str, path: Path, predictions: Predictions) -> None:
-    path.write_text(predictions.text(separator), encoding="utf-8", newline="")
-
-
 def _write_parquet(path: Path, predictions: Predictions) -> None:
     if predictions.values.ndim == 1:
         columns = {"label": predictions.values}
@@ -42,20 +40,12 @@ def _write_parquet(path: Path, predictions: Predictions) -> None:
     require("pyarrow.parquet", "pyarrow").write_table(require("pyarrow").table(columns), path)
 
 
-TEXT_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ","}
-WRITERS: dict[str, Callable[[Path, Predictions], None]] = {
-    ".npy": lambda path, predictions: write_npy(path, predictions.values),
-    **{suffix: partial(_write_text, separator) for suffix, separator in TEXT_SEPARATORS.items()},
-    **dict.fromkeys((".parquet", ".pq"), _write_parquet),
-}
-
-
 def require_format(path: Path, classes: Array) -> None:
     """Check, before predicting, that a file of this name can hold labels of these classes."""
     suffix = path.suffix.lower()
-    if suffix not in WRITERS:
-        raise InputError(f"cannot write {path}: its name must end in one of {' '.join(WRITERS)}")
-    if WRITERS[suffix] is _write_parquet:
+    if suffix not in SUFFIXES:
+        raise InputError(f"cannot write {path}: its name must end in one of {' '.join(SUFFIXES)}")
+    if suffix in PARQUET_SUFFIXES:
         require("pyarrow.parquet", "pyarrow")
     if suffix in TEXT_SEPARATORS and not all(str(label).strip() for label in classes.tolist()):
         raise InputError(
@@ -66,4 +56,9 @@ def require_format(path: Path, classes: Array) -> None:
 
 def write_predictions(path: Path, predictions: Predictions) -> None:
     with atomic_path(path) as draft:
-        WRITERS[path.suffix.lower()](draft, predictions)
+        if separator := TEXT_SEPARATORS.get(path.suffix.lower()):
+            draft.write_text(predictions.text(separator), encoding="utf-8", newline="")
+        elif path.suffix.lower() in PARQUET_SUFFIXES:
+            _write_parquet(draft, predictions)
+        else:
+            write_npy(draft, predictions.values)
