@@ -84,10 +84,9 @@ def _copy_permissions(old: Path, new: Path) -> None:
     if hasattr(os, "setxattr"):
         with suppress(OSError):
             os.removexattr(new, ACCESS_LIST)  # one that the folder passed on
-    if hasattr(os, "chown"):
-        with suppress(OSError):
-            os.chown(new, -1, before.st_gid)
-            os.chown(new, before.st_uid, -1)  # only root may
+    with suppress(OSError):
+        os.chown(new, -1, before.st_gid)
+        os.chown(new, before.st_uid, -1)  # only root may
     if new.stat().st_gid != before.st_gid:
         mode &= ~stat.S_IRWXG  # those rights were another group's
     elif hasattr(os, "setxattr"):

@@ -145,10 +145,10 @@ def column_names(table: Any) -> list[str] | None:
 
 def require_same_order(expected: list[str] | None, queries: Any) -> None:
     """Columns are matched by position, so the same names in another order are a mistake."""
-    if expected is not None and (names := column_names(queries)) not in (None, expected):
-        assert names is not None
-        if sorted(names) == sorted(expected):
-            raise InputError(
-                "the queries have the points' columns in another order: put them in the order "
-                f"{','.join(expected):.200}"
-            )
+    if expected is None or (names := column_names(queries)) is None:
+        return
+    if names != expected and sorted(names) == sorted(expected):
+        raise InputError(
+            "the queries have the points' columns in another order: put them in the order "
+            f"{','.join(expected):.200}"
+        )

@@ -77,11 +77,7 @@ class ClusterStore(Store):
 
 
 def work_on_chunk(
-    work: Work[Found],
-    piece: Piece,
-    first_row: int,
-    array: Any,
-    shared: Parcel,
+    work: Work[Found], piece: Piece, first_row: int, array: Any, shared: Parcel
 ) -> Found:
     array = array() if callable(array) else array
     return work(piece, piece.read(array, first_row), shared.value, 1)  # Dask fills the cores

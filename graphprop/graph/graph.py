@@ -337,7 +337,8 @@ class Graph:
         if hasattr(k, "__len__") and not isinstance(k, str):
             raise InputTypeError("k must be an integer; points go to as_graph(source, points)")
         if k is None:
-            k = lists.default_k(self._partition_sizes()) if lists else DEFAULT_INDEX_K
+            sizes = None if self.partition is None else self.partition.sizes
+            k = lists.default_k(sizes) if lists else DEFAULT_INDEX_K
         k, most = as_count("k", k), len(self) - (not for_queries)
         if lists and lists.fixed_width and (widest := len(lists.length_counts) - 1) < min(k, most):
             raise InputError(
@@ -349,9 +350,6 @@ class Graph:
                 f"k={k} is too large for {len(self)} points: the largest valid k is {most}"
             )
         return k
-
-    def _partition_sizes(self) -> Slots | None:
-        return None if self.partition is None else self.partition.sizes
 
     @contextmanager
     def naming_points(self) -> Iterator[Any]:

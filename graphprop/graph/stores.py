@@ -65,7 +65,7 @@ class Piece:
 class Store:
     """Anything that has `shape` and `dtype` and can be sliced by row, read in this process.
 
-    A store of another kind overrides `take`; one that works where its chunks are, `reduce`.
+    A store that works where its chunks are overrides `reduce`.
     """
 
     def __init__(self, array: Any, bounds: Slots | None = None) -> None:
@@ -83,14 +83,10 @@ class Store:
     def __len__(self) -> int:
         return int(self.shape[0])
 
-    def take(self, piece: Piece) -> Array:
-        """Return the vectors of some rows of one chunk."""
-        return piece.read(self.array)
-
     def blocks(self, pieces: Sequence[Piece]) -> Iterator[Array]:
         """Yield each piece's vectors in turn, so that only one need be in memory."""
         for done, piece in enumerate(pieces, 1):
-            yield self.take(piece)
+            yield piece.read(self.array)
             report("reading", done, len(pieces))
 
     def reduce(

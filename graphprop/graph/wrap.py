@@ -127,9 +127,8 @@ def _wrap(source: Any, points: Any, partition: Any, *arguments: Any) -> Graph:
 
 
 def _wrap_again(source: Any, *arguments: Any) -> Graph:
-    return _wrap(
-        source.reopen(source.source) if isinstance(source, Adapter) else source, *arguments
-    )
+    reopened = source.reopen(source.source) if isinstance(source, Adapter) else source
+    return _wrap(reopened, *arguments)
 
 
 def _read(
