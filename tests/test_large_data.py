@@ -263,3 +263,19 @@ def test_ids_beyond_2_to_the_32(tmp_path):
     named = audit(gp.as_graph(tmp_path / "g.csv", POINTS, ids=ids, key=":"))
     assert named[0].value == plain[0].value
     assert named[1].witness.closer == ids[plain[1].witness.closer]
+
+
+@pytest.mark.usefixtures("everything_is_large")
+@pytest.mark.parametrize("kind", ["hdf5", "map"])
+def test_a_plain_file_is_slow_to_read_once_it_outgrows_the_cache(kind, tmp_path, monkeypatch):
+    expected = gp.graph_recall(gp.as_graph(ROWS, POINTS), samples=100, rng=0)
+    np.save(tmp_path / "points.npy", np.asfortranarray(POINTS))
+    with h5py.File(tmp_path / "points.h5", "w") as file:
+        dataset = file.create_dataset("points", data=POINTS)
+        array = dataset if kind == "hdf5" else np.load(tmp_path / "points.npy", mmap_mode="r")
+        for room, is_slow in ((POINTS.nbytes, False), (POINTS.nbytes - 1, True)):
+            monkeypatch.setattr(stores, "MOST_CACHED_BYTES", room)
+            graph = gp.as_graph(ROWS, array)
+            assert graph.space.slow_to_read == is_slow
+            result = gp.graph_recall(graph, samples=100, rng=0)
+            assert replace(result, cost=expected.cost) == expected

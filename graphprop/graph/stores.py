@@ -1,6 +1,7 @@
 """Stores of points that are read a chunk of rows at a time. They know nothing of the metric."""
 
 import contextvars
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
@@ -14,7 +15,9 @@ from .._utils.validation import as_points
 from ..adapter import comes_from
 from ..errors import PointError
 
-CHUNK_BYTES = 64 * 2**20
+CHUNK_BYTES = 64 * 2**20  # small beside any memory, yet long to scan beside the cost of a call
+# The system's cache shares memory with everything else, so a larger file is read from disk again.
+MOST_CACHED_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
 
 Found = TypeVar("Found")
 #: Takes a piece, its vectors, what all pieces share, and a number of threads.
@@ -70,15 +73,15 @@ class Store:
 
     def __init__(self, array: Any, bounds: Slots | None = None) -> None:
         self.array, self.shape = array, tuple(array.shape)
-        is_plain_hdf5 = comes_from(array, "h5py") and array.compression is None
         if bounds is None:
             step = max(CHUNK_BYTES // (self.shape[1] * max(array.dtype.itemsize, 4)), 1)
             stored = (getattr(array, "chunks", None) or (1,))[0]  # never unpack one twice
             bounds = np.append(np.arange(0, len(self), -(-step // stored) * stored), len(self))
         #: Chunk i holds the rows from `bounds[i]` up to `bounds[i + 1]`.
         self.bounds = bounds
-        #: False if reading a chunk again is a mere copy, as from a map or from plain HDF5.
-        self.slow_to_read = not (is_mapped(array) or is_plain_hdf5)
+        is_plain = is_mapped(array) or (comes_from(array, "h5py") and array.compression is None)
+        #: False if reading a chunk again is a mere copy, as from a cached map or plain HDF5 file.
+        self.slow_to_read = not is_plain or array.size * array.dtype.itemsize > MOST_CACHED_BYTES
 
     def __len__(self) -> int:
         return int(self.shape[0])
