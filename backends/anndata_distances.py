@@ -11,7 +11,7 @@ import numpy as np
 from graphprop.adapter import Array
 
 MEASURES = ("euclidean", "sqeuclidean", "cosine", "manhattan")
-EDGES_COMPARED = 256
+EDGES_COMPARED = 256  # enough for a steady median
 MOST_VALUES_COMPARED = 2**20  # fewer edges are compared where rows hold thousands of genes
 TOLERANCE = 1e-3  # far above float32 rounding, and below what another metric changes
 ROUNDING = 1e-6  # an error this small is no reason to prefer another count of components

@@ -22,7 +22,7 @@ WRAPPERS = {
     "IndexRefine": "base_index",
     "IndexIVFIndependentQuantizer": "index_ivf",
 }
-FLOAT32_SLACK = 1e-3
+FLOAT32_SLACK = 1e-3  # far above the rounding of a float32 rotation
 
 
 def children(index: Any) -> list[Any]:

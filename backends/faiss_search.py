@@ -21,7 +21,7 @@ BEAMS = {
 # These never return if asked to fill a pool as large as the index.
 FILLS_A_POOL = ("IndexNSG", "IndexNNDescent")
 K_FACTOR = Setting(1, 2**16, integer=False, ceiling=256, times_k=True)
-NEVER = 2**31 - 1
+NEVER = 2**31 - 1  # the largest C int, which no count reaches
 
 
 @dataclass(frozen=True)

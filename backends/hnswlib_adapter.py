@@ -38,7 +38,7 @@ from graphprop.adapter import (
 from . import hnswlib_layout
 
 SPACES = {"euclidean": "l2", "cosine": "cosine", "inner_product": "ip"}
-EF_AFTER_LOADING = 10
+EF_AFTER_LOADING = 10  # hnswlib's default, as a file holds no ef
 # hnswlib shows its state only as a copy. An index up to this size is copied and compared at each
 # call. In a larger one a sample is looked up, which finds any change to 1% of the points.
 MOST_BYTES_COMPARED = 64 * 2**20

@@ -22,7 +22,7 @@ from graphprop.adapter import (
 )
 
 HEADER = struct.Struct("<6QiI3QdQ")
-CHECK_ROWS = 2**11
+CHECK_ROWS = 2**11  # few enough to stay in the cache while each field is read
 
 
 class Header(NamedTuple):

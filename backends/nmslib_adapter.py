@@ -43,7 +43,7 @@ SPACES = {
 METRICS = {**{space: name for name, space in SPACES.items()}, "angulardist": "cosine", "linf": None}
 LINK_OPTIONS = {"hnsw": "M", "sw-graph": "NN"}
 OTHER_SEARCH_FROM_EF = 1000  # from here on, hnsw uses its older algorithm
-WATCHED_QUERIES = 16
+WATCHED_QUERIES = 16  # few, since they are searched at every call
 
 
 class NmslibAdapter(Adapter):

@@ -28,11 +28,11 @@ SMALL_WORLD = re.compile(SMALL_WORLD_MARK + rb"\nNN:(\d{1,9})\n(.*)\n\nLineQty:(
 SMALL_WORLD_ROW = re.compile(rb"(\d{1,10}):(-?\d{1,10}):((?: \d{1,10})*)")
 POINT_HEAD_BYTES = 16  # an id, a label and the vector's length in bytes
 SPACE_CODES = {1: "l2", 2: "l2", 3: "cosinesimil", 4: "negdotprod", 5: "l1", 6: "linf"}
-L2_IN_SIXTEENS = 1
+L2_IN_SIXTEENS = 1  # the code of a kernel that reads 16 floats at a time
 OPTIMISED_SEARCHES = (3, 4)
 MAX_LINKS = 2**15  # a search allocates room for as many as the header allows
-MAX_LEVEL = 64
-HNSW_EF = 20
+MAX_LEVEL = 64  # each layer holds a fraction of the one below, so no real index has more
+HNSW_EF = 20  # nmslib's default
 
 
 @dataclass(frozen=True)

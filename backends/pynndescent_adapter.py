@@ -38,7 +38,7 @@ METRICS = {
 }
 # Buffers and closures that a search makes for itself when they are absent.
 SEARCH_CACHES = ("_query_workspace", "_fast_plan", "_sq_workspace")
-DEFAULT_EPSILON = 0.1
+DEFAULT_EPSILON = 0.1  # that of pynndescent's query()
 
 
 class PynndescentAdapter(Adapter):

@@ -35,8 +35,8 @@ from graphprop.adapter import (
 from . import usearch_layout
 
 METRICS = {"euclidean": "l2sq", "cosine": "cos", "inner_product": "ip"}
-REMOVED_KEY = 2**64 - 1
-EF_AFTER_LOADING = 64
+REMOVED_KEY = 2**64 - 1  # what usearch writes over a removed vector's key
+EF_AFTER_LOADING = 64  # usearch's default, as a file holds no beam
 
 _EF_LOCK = threading.Lock()  # the beam belongs to the index, which several wrappers may share
 

@@ -13,10 +13,10 @@ MATRIX = struct.Struct("<II")
 HEAD = struct.Struct("<7s3H4B3Q?")
 HEAD_BYTES = 64
 GRAPH = struct.Struct("<5Q")
-NODE_HEAD_BYTES = 10
+NODE_HEAD_BYTES = 10  # a key and a level
 METRICS = {ord("e"): "euclidean", ord("c"): "cosine", ord("i"): "inner_product"}
 BFLOAT16 = 4
-INT8_SCALE = 127
+INT8_SCALE = 127  # the code that usearch gives to 1.0
 SCALARS = {10: "<f8", 11: "<f4", 12: "<f2", BFLOAT16: "<u2", 23: "i1"}
 
 

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
 
-SECONDS_A_STEP = 0.1
+SECONDS_A_STEP = 0.1  # Ctrl-C then seems to act at once
 
 
 def report(stage: str, done: int, total: int) -> None:

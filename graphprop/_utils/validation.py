@@ -14,7 +14,7 @@ from .._core.threads import available_threads
 from .._core.typing import Array
 from ..errors import InputError, InputTypeError, MissingLibraryError
 
-MAX_THREADS = 512
+MAX_THREADS = 512  # each has its own buffers, so a mistaken n_jobs must not exhaust memory
 
 
 def as_count(name: str, value: object, minimum: int = 1) -> int:

@@ -13,7 +13,7 @@ Table: TypeAlias = dict[str, Array]
 
 ID_NAME = re.compile(r"(.*[ _.])?(id|idx|index|key)|row|node|vertex|unnamed: \d+|__index.*", re.I)
 LABEL_NAME = re.compile(r"(.*[ _.])?(label|class|target|category|cluster)s?", re.I)
-FEWEST_ROWS_THAT_SHOW_A_PATTERN = 8
+FEWEST_ROWS_THAT_SHOW_A_PATTERN = 8  # fewer may rise, or all differ, by chance
 
 
 class NamedColumns(np.ndarray):

@@ -13,7 +13,7 @@ from .request import Request
 
 # Smaller members are read, so that their checksum is verified.
 SMALLEST_MAPPED_BYTES = 64 * 2**20
-HIGHEST_DEFLATE_RATIO = 1032
+HIGHEST_DEFLATE_RATIO = 1032  # the format's own limit
 LOCAL_HEADER = struct.Struct("<26xHH")
 
 

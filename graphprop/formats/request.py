@@ -9,7 +9,7 @@ from ..errors import InputError
 
 Role: TypeAlias = Literal["points", "queries", "neighbors", "labels"]
 
-MOST_NAMES_LISTED = 12
+MOST_NAMES_LISTED = 12  # about a line of a message
 
 
 def listing(names: Sequence[str]) -> str:

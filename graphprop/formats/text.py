@@ -17,7 +17,7 @@ from .columns import LABEL_NAME, is_number
 from .request import Request
 
 ENCODING = "utf-8-sig"
-HEAD_LINES = 60
+HEAD_LINES = 60  # enough for the data to outnumber any title and comments
 SEPARATORS = ("\t", ";", ",", "|", " ")
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,?\d+([eE][-+]?\d+)?")
 MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})?|0")

@@ -13,7 +13,7 @@ from ..errors import InputError
 from .labels import positions_by_code
 from .stores import Piece, Store
 
-MOST_GATHERED_VALUES = 2**28
+MOST_GATHERED_VALUES = 2**28  # 1 GiB of float32
 
 Nearest: TypeAlias = tuple[Slots, Floats]
 #: Searches one piece, as a space of its own: (space, queries, k, radii, n_threads).

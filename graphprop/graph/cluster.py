@@ -11,7 +11,7 @@ import numpy as np
 from .._utils.validation import require
 from .stores import Found, Piece, Store, Work
 
-MERGED_AT_ONCE = 16
+MERGED_AT_ONCE = 16  # keeps the tree of merges shallow, and each one's inputs small
 
 
 class Parcel:

@@ -14,7 +14,7 @@ from .._utils.validation import as_count
 from ..adapter import Adapter, IdMap, Layer, Layers, Setting
 from .spaces import make_space
 
-RANDOM_STARTS = 4
+RANDOM_STARTS = 4  # it has no entry point, and one start may be stuck in a far cluster
 
 
 @dataclass(frozen=True, eq=False)

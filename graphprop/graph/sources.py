@@ -25,7 +25,7 @@ from ..adapter.edges import row_weights
 from ..adapter.ids import id_table
 from ..errors import InputError
 
-WATCHED_ROWS = 1024
+WATCHED_ROWS = 1024  # few, since they are read at every call
 
 
 class StoredRows(Adapter):

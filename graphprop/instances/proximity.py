@@ -20,7 +20,7 @@ SCIPY_METRICS: dict[str, Any] = {
 }
 MAX_POINTS = 20_000  # their table takes 3.2 GB
 ROUNDING = 1e-12  # a point on the rim of an edge's region does not block it
-MOST_BLOCKERS_AT_ONCE = 128
+MOST_BLOCKERS_AT_ONCE = 128  # bounds the table of detours that is held at a time
 
 
 def relative_neighborhood_graph(points: Any, *, metric: Metric = "euclidean") -> Instance:

@@ -17,8 +17,8 @@ from .result import Repair
 # A sample should hold this many wholly wrong rows' worth of misses at the target, so that a graph
 # which misses half as much can be told from it.
 MISSES_AT_TARGET = 14
-SAMPLE_RANGE = (800, 20_000)
-RISK = 0.05
+SAMPLE_RANGE = (800, 20_000)  # enough to report a recall, and a cap on the cost of a look
+RISK = 0.05  # `repair` promises 95% confidence
 
 
 def repair_graph(

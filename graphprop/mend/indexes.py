@@ -19,7 +19,7 @@ from ..health.structure import Structure
 from .links import Relinker
 from .result import Repair
 
-SAMPLES = 800
+SAMPLES = 800  # enough to report a recall, and cheap enough to draw for every attempt
 # Any new link sends a few searches another way, for better or worse. This is under two in 800.
 NEGLIGIBLE_LOSS = 0.002
 # Points from which to try the one link. The first nearly always does, save in a tiny index.

@@ -21,9 +21,9 @@ from .tested import (
     recall_of,
 )
 
-LEAST_REPLAY_AGREEMENT = 0.9
-LEAST_CLASSIFIER_AGREEMENT = 0.9
-CONCURRENT_ROUNDS = 8
+LEAST_REPLAY_AGREEMENT = 0.9  # rounding and ties send a few searches another way
+LEAST_CLASSIFIER_AGREEMENT = 0.9  # a walk may miss a point that few links lead to
+CONCURRENT_ROUNDS = 8  # a race needs several chances to show
 
 
 def search(tested: AdapterUnderTest) -> None:

@@ -23,10 +23,10 @@ from ..graph.wrap import Backend, open_adapter
 #: Neighbour lists in which a point is named by its row of the tested's points.
 Rows: TypeAlias = list[list[int]]
 
-FEWEST_POINTS, MOST_POINTS = 100, 5000
-N_QUERIES = 60
-K = 5
-LEAST_RANDOM_AGREEMENT = 0.8
+FEWEST_POINTS, MOST_POINTS = 100, 5000  # the checks hold a table of all distances
+N_QUERIES = 60  # few, since each is searched many times
+K = 5  # small beside the fewest points, even under a filter
+LEAST_RANDOM_AGREEMENT = 0.8  # two runs of a good random search still share most results
 
 
 class Fault(AssertionError):
