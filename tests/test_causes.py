@@ -106,6 +106,35 @@ def test_points_that_have_all_drifted_are_not_blamed_on_compression(factory):
     assert "storage_precision" not in found
 
 
+def test_changed_points_are_found_where_no_vectors_are_shown():
+    changed, rows, flat = np.vstack([QUERIES, POINTS[200:]]), knn(POINTS, 10), built("Flat")
+    for source in (rows, as_function(flat)):
+        first = diagnose(source, changed, None).findings[0]
+        assert first.cause == "stale_points"
+        assert max(first.evidence["examples"]) < 200
+    strangers = np.random.default_rng(3).integers(N, size=(N, 10))
+
+    def half_random(queries, k):
+        return np.hstack([flat.search(queries, k - 5)[1], strangers[: len(queries), :5]])
+
+    some_entries, some_rows = np.arange(10) < 3, np.arange(N)[:, None] < 500
+    for source in (half_random, *(np.where(m, strangers, rows) for m in (some_entries, some_rows))):
+        assert not ABOUT_INPUT & set(causes(diagnose(source, POINTS, None)))
+
+
+@pytest.mark.parametrize("factory", ["PQ4x4np", "IVF8,PQ4x4np"])
+def test_coarse_codes_tell_changed_points_from_shifted_ids(factory):
+    index, order = built(factory), np.append(np.arange(1100), np.roll(np.arange(1100, N), 1))
+    rounded = POINTS.astype("f2").astype("f4")
+    changed = np.vstack([POINTS[:200] + normal(3, 200, 16), POINTS[200:]])
+    for points, expected in (
+        (rounded, []),
+        (changed, ["stale_points"]),
+        (POINTS[order], ["id_mismatch"]),
+    ):
+        assert list(ABOUT_INPUT.intersection(causes(diagnose(index, points, None)))) == expected
+
+
 @settings(max_examples=10)
 @given(
     st.sets(st.integers(0, N - 1), min_size=1, max_size=40),

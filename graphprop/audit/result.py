@@ -10,6 +10,7 @@ from .._utils.validation import require
 from ..errors import InputTypeError
 from ..report.parts import Bars, Figure, Part, Table, examples
 from ..results import Cost, Result, conditions, percent
+from .grading import count_low_groups
 
 SAMPLED = {
     "stored": "stored points",
@@ -21,8 +22,6 @@ NEEDS_POINTS = (
     "what the index loses by compressing its vectors is unknown, so give the original `points` "
     "(on the command line, --points)"
 )
-#: Without a threshold, a group is called poor if it loses more than one neighbour in ten.
-POOR_RECALL = 0.9
 GROUPS_SHOWN = 100  # a report's table should stay short enough to read
 VERDICTS = {True: "It reaches", False: "It is below", None: "Undecided: it is too close to"}
 
@@ -188,28 +187,10 @@ class RecallResult(Result):
             return None
         label, worst = next(iter(self.groups.items()))
         name = "the one without a label" if label is None else repr(label)
-        count = self._count_bad(list(self.groups.values()))
-        text = f"{count}. The worst is {name}, at {worst.figure()}."
+        text = f"{count_low_groups(self)}. The worst is {name}, at {worst.figure()}."
         if names := examples(self.unmeasured_groups):
             text += f" Groups with no new query were not measured: {names}."
         return text
-
-    def _count_bad(self, groups: "list[RecallResult]") -> str:
-        gated = self.threshold is not None
-        bar = POOR_RECALL if self.threshold is None else self.threshold
-        bad = sum(one.high < bar for one in groups)
-        unsure = sum((one.low if gated else one.value) < bar <= one.high for one in groups)
-        low = f"below {bar:g}" if gated else f"poor (under {bar:g})"
-        total = f"{len(groups):,} group{'s' * (len(groups) > 1)}"
-        if bad:
-            more = f", and may be in {unsure:,} more" if unsure else ""
-            return f"Recall is {low} in {bad:,} of {total}{more}"
-        if unsure and self.passed is False and self.high < bar:
-            return f"Recall is {low} overall, though no single group has enough rows to show it"
-        if unsure:
-            subject = "Undecided: recall" if gated else "Recall"
-            return f"{subject} may be {low} in {unsure:,} of {total}"
-        return f"Recall {'reaches' if gated else 'measures at least'} {bar:g} in each of {total}"
 
     def about_filter(self) -> str | None:
         """Say that the recall is filtered, if it is."""

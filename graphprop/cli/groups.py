@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from ..audit.grading import group_name
 from ..graph import Graph
 from .options import Command, key_option, read_labels
 
@@ -31,8 +32,8 @@ def groups_option(command: Command) -> Command:
 
 
 def group_lines(rows: list[tuple[Any, str]]) -> list[str]:
-    """Lay out the first groups. Labels are quoted, so that none can drive the terminal."""
-    shown = [(repr(name), text) for name, text in rows[:GROUPS_SHOWN]]
+    """Lay out the first groups."""
+    shown = [(group_name(name), text) for name, text in rows[:GROUPS_SHOWN]]
     width = max(len(name) for name, _ in shown)
     more = [f"and {len(rows) - len(shown):,} more"] * (len(rows) > len(shown))
     return [f"{name:{width}}  {text}" for name, text in shown] + more

@@ -1,29 +1,21 @@
 """The sentence with which `check` leads: good or bad, why, and what to do next."""
 
 from ..audit import RecallResult
+from ..audit.grading import grade, low_groups
 from ..audit.result import NEEDS_POINTS
 
-# Without a gate. The first is the bar of `diagnose` and `tune`; the second doubles its misses.
-GOOD_RECALL, POOR_RECALL = 0.95, 0.9
 GATE_WORDS = {True: "PASSED", False: "FAILED", None: "UNDECIDED"}
 
 
-def low_groups(result: RecallResult) -> str | None:
-    """Say which groups are shown to be below the gate, or without one, to be poor."""
-    bar, groups = POOR_RECALL if result.threshold is None else result.threshold, result.groups or {}
-    if not (low := [name for name, one in groups.items() if one.high < bar]):
-        return None
-    return (
-        f"{len(low):,} of {len(groups):,} groups {'is' if len(low) == 1 else 'are'} below {bar:g}, "
-        f"the worst being {low[0]!r} at {groups[low[0]].value:.3f}"
-    )
+def _leak(result: RecallResult) -> str:
+    return f"the searches returned {result.leaked:,} ids {result.forbidden()}"
 
 
 def gate_outcome(result: RecallResult) -> tuple[str, str]:
     """Return the verdict of a gate in one word, and the reason for it."""
     word = GATE_WORDS[result.passed]
     if result.leaked:
-        return word, f"the searches returned {result.leaked:,} ids that the filter forbids"
+        return word, _leak(result)
     if result.passed is False and (groups := low_groups(result)):
         return word, groups
     if result.needs_points:
@@ -46,14 +38,14 @@ def lead(result: RecallResult, compressed: bool, flattered: bool) -> tuple[str, 
     missed = f"so {1 - result.value:.0%} of the true neighbours are missed"
     remedy = f"give {'real' if result.estimated else 'more'} --queries"
     if result.leaked:
-        return f"Bad: the searches returned {result.leaked:,} ids that the filter forbids.", True
+        return f"Bad: {_leak(result)}.", True
     if groups:
         return f"Poor: {figure} overall, and {groups}.", True
     if result.passed is False:
         return f"Too low: {figure}, and the gate is {gate:g}.", True
-    if gate is None and result.low < POOR_RECALL and result.high >= GOOD_RECALL:
+    if gate is None and grade(result) == "unsure":
         return f"Undecided: {figure}, but may be as low as {result.low:.2f}; {remedy}.", False
-    if gate is None and result.value < POOR_RECALL:
+    if gate is None and grade(result) == "poor":
         return f"Poor: {figure}, {missed}.", True
     if compressed:
         return f"Undecided: {figure} on compressed vectors; give the originals as --points.", False
@@ -65,6 +57,6 @@ def lead(result: RecallResult, compressed: bool, flattered: bool) -> tuple[str, 
         remedy = f"{remedy}, or " * (result.kind == "query")
         doubt = "but some groups are" if result.groups else "which is"
         return f"Undecided: {figure}, {doubt} too close to {gate:g}; {remedy}move the gate.", False
-    if result.value < GOOD_RECALL:
+    if grade(result) == "fair":
         return f"Fair: {figure}, {missed}.", True
     return f"Good: {figure}, so there is nothing to do.", False

@@ -9,6 +9,7 @@ import numpy as np
 from .._core.typing import Array, Seed
 from ..audit import RecallResult
 from ..audit.choosing import best_source
+from ..audit.grading import GOOD_RECALL
 from ..audit.source import MOST_GROUPS, QuerySource
 from ..audit.trial import FixedSample
 from ..errors import PointError
@@ -17,7 +18,7 @@ from ..report.parts import Bars, Card, Part, Table, examples
 from ..results import Result, plain
 from .causes import find_causes
 from .effort import CurvePoint, describe_curve
-from .findings import CLEAR_GAIN, HEALTHY_RECALL, Examination, Finding
+from .findings import CLEAR_GAIN, Examination, Finding
 from .losses import Losses, split_loss
 from .structure import Structure
 from .verdict import verdict
@@ -235,7 +236,7 @@ def _why_undecided(graph: Graph, recall: RecallResult | None) -> str | None:
         return "recall cannot be measured without the points"
     if recall.kind == "graph":
         return f"the recall of new queries is unknown and may be lower, so give {NEW_QUERIES}"
-    if recall.low < HEALTHY_RECALL - CLEAR_GAIN and recall.high >= HEALTHY_RECALL:
+    if recall.low < GOOD_RECALL - CLEAR_GAIN and recall.high >= GOOD_RECALL:
         remedy = NEW_QUERIES if recall.estimated else "more queries"
         return f"recall could be as low as {recall.low:.3f}, so give {remedy}"
     if recall.lossy_vectors:

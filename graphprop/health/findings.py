@@ -9,14 +9,13 @@ import numpy as np
 from .._core.oracle import flatten_rows
 from .._core.points.space import Space
 from .._core.typing import Array, Floats, Slots
+from ..audit.grading import GOOD_RECALL
 from ..audit.trial import FixedSample, Measurement
 from ..exact import PartitionScanner, Scanner
 from ..graph import Graph
 from .effort import EffortCurve
 from .structure import Structure
 
-#: Recall that is measurably below this needs an explanation.
-HEALTHY_RECALL = 0.95
 EXPERIMENT_QUERIES = 200
 #: A change of recall that is well above the noise of that many queries.
 CLEAR_GAIN = 0.03
@@ -55,8 +54,8 @@ def measurably_above(values: Floats, level: float) -> bool:
 def is_low(measurement: Measurement) -> bool:
     result = measurement.result
     if result.estimated or result.exact:  # an estimate's own error is no fault of the index
-        return result.high < HEALTHY_RECALL
-    return measurably_above(HEALTHY_RECALL - measurement.recalls, 0)
+        return result.high < GOOD_RECALL
+    return measurably_above(GOOD_RECALL - measurement.recalls, 0)
 
 
 class Examination:

@@ -2,9 +2,10 @@
 
 from dataclasses import asdict, dataclass
 
+from ..audit.grading import GOOD_RECALL
 from ..report.parts import Table
 from .effort import useful_range
-from .findings import HEALTHY_RECALL, Examination
+from .findings import Examination
 
 CAUSED_BY = {
     "compression": "compression",
@@ -55,7 +56,7 @@ def split_loss(case: Examination) -> Losses | None:
         if name != probes and not setting.times_k
     }
     # An exhaustive search costs more than all the rest of a healthy index's diagnosis.
-    if now >= HEALTHY_RECALL and bool(probes) + compressed + bool(beams) > 1:
+    if now >= GOOD_RECALL and bool(probes) + compressed + bool(beams) > 1:
         return None
 
     def recall_with(settings: dict[str, float]) -> float:

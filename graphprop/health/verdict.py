@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from ..audit import RecallResult
+from ..audit.grading import GOOD_RECALL, grade
 from .causes import UNLINKED_TO_RECALL
-from .findings import CLEAR_GAIN, HEALTHY_RECALL, Finding
+from .findings import Finding
 
+STATES = {"good": "is good", "fair": "is fair", "poor": "is low", "unsure": "is uncertain"}
 # No experiment shows that these cause a low recall, so they are named beside it.
 BESIDE_RECALL = (*UNLINKED_TO_RECALL, "non_finite_vectors", "deletions", "unexplained")
 
@@ -18,9 +20,9 @@ def verdict(findings: Sequence[Finding], recall: RecallResult | None, undecided:
             "No fault was found" if recall is None else f"{_state(recall)}, and no fault was found"
         )
         return f"{lead}. Note that {findings[0].reason}." if findings else f"{lead}."
-    if recall is None or recall.leaked or (undecided and recall.value >= HEALTHY_RECALL):
+    if recall is None or recall.leaked or (undecided and recall.value >= GOOD_RECALL):
         lead = "There is a fault:"
-    elif recall.value >= HEALTHY_RECALL:
+    elif recall.value >= GOOD_RECALL:
         lead = f"{_state(recall)}, but"
     elif first.cause in BESIDE_RECALL or first.severity < (1 - recall.value) / 4:
         lead = f"{_state(recall)}, and"
@@ -33,11 +35,6 @@ def verdict(findings: Sequence[Finding], recall: RecallResult | None, undecided:
 def _state(recall: RecallResult) -> str:
     """Rounding must not make a flawed recall 1.00, or a low one 0.95."""
     value = recall.value
-    figure = f"{value:.{3 if round(value, 2) in (1, HEALTHY_RECALL) and value < 1 else 2}f}"
+    figure = f"{value:.{3 if round(value, 2) in (1, GOOD_RECALL) and value < 1 else 2}f}"
     figure = f"about {figure}" if recall.estimated else figure
-    if value >= HEALTHY_RECALL:
-        return f"Recall is good ({figure})"
-    if recall.high >= HEALTHY_RECALL and recall.low >= HEALTHY_RECALL - CLEAR_GAIN:
-        return f"Recall is fair ({figure})"
-    unsure = recall.estimated and recall.high >= HEALTHY_RECALL
-    return f"Recall {'may be' if unsure else 'is'} low ({figure})"
+    return f"Recall {STATES[grade(recall)]} ({figure})"

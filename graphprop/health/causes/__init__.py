@@ -34,6 +34,9 @@ def find_causes(structure: Structure, case: Examination | None) -> tuple[Finding
         if not other or (case.graph.about.lossy and not case.accounts_for_misses(other.severity)):
             suspected.append(experiments.storage_precision(case))
         suspected += [cause(case) for cause in MEASURED]
+        named = {one.cause for one in suspected if one}
+        if not named & {"id_mismatch", "stale_points", "metric_mismatch"}:  # they look the same
+            suspected.append(mismatch.changed_points(case))
         found = filter(None, first + suspected)
         explained = sum(one.severity for one in found if one.cause not in UNLINKED_TO_RECALL)
         if case.low and not case.accounts_for_misses(explained):

@@ -1,5 +1,6 @@
 """A search that does not try hard enough."""
 
+from ...audit.grading import GOOD_RECALL
 from ...audit.trial import Measurement
 from ...graph import Graph
 from ...results import describe_settings
@@ -7,14 +8,13 @@ from ..effort import useful_range
 from ..findings import (
     CLEAR_GAIN,
     EXPERIMENT_QUERIES,
-    HEALTHY_RECALL,
     Examination,
     Finding,
     measurably_above,
 )
 
 # The advice aims this far above healthy recall, so that another sample would show it too.
-AIM = HEALTHY_RECALL + 0.02
+AIM = GOOD_RECALL + 0.02
 # A higher value of a setting is not worth its cost for less recall than this.
 LEAST_GAIN = 0.01
 
@@ -67,7 +67,7 @@ def _raised(case: Examination) -> tuple[dict[str, float], Measurement, Measureme
     others = [name for name in case.graph.tunable if name != first and own.get(name)]
     value, enough, best = _cheapest(measured)
     settings = {first: value}
-    if others and enough.result.value < HEALTHY_RECALL:
+    if others and enough.result.value < GOOD_RECALL:
         # One setting can hide the need for another, so the first is lowered again only at the end.
         settings[first] = max(measured)
         for name in [*others, first][: len(others) + bool(own.get(first))]:

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..._core.oracle import flatten_rows
 from ...audit.choosing import best_source
+from ...audit.grading import GOOD_RECALL
 from ...audit.trial import FixedSample
-from ..findings import CLEAR_GAIN, EXPERIMENT_QUERIES, HEALTHY_RECALL, Examination, Finding
+from ..findings import CLEAR_GAIN, EXPERIMENT_QUERIES, Examination, Finding
 from .effort import AIM, advice_to_raise
 
 CANDIDATES_A_NEIGHBOR = 8
@@ -174,7 +175,7 @@ def cancellation(case: Examination) -> Finding | None:
         rows_found = source.rank(queries, *flatten_rows(found), within=case.within)
         return float(case.fixed.truth.recalls(case.sample, rows_found).mean())
 
-    if recall >= HEALTHY_RECALL:
+    if recall >= GOOD_RECALL:
         return None
     as_given, centred = recall_around(np.zeros(1)), recall_around(vectors.mean(axis=0))
     if 1 - as_given < max(CLEAR_GAIN, (1 - recall) / 4):

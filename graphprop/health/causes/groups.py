@@ -1,6 +1,7 @@
 """Groups of queries that fare worse than the mean suggests."""
 
-from ..findings import HEALTHY_RECALL, Examination, Finding
+from ...audit.grading import GOOD_RECALL, group_name, groups_below
+from ..findings import Examination, Finding
 from .effort import advice_to_raise
 from .structural import EXAMPLES
 
@@ -10,11 +11,13 @@ def weak_groups(case: Examination) -> Finding | None:
     overall = case.now.result
     groups = overall.groups or {}
     # Where the mean is low, its cause speaks for the groups that are no worse than that.
-    mark = min(HEALTHY_RECALL, overall.low) if case.low else HEALTHY_RECALL
-    if not (weak := {name: one for name, one in groups.items() if one.high < mark}):
+    mark = min(GOOD_RECALL, overall.low) if case.low else GOOD_RECALL
+    if not (weak := groups_below(overall, mark)):
         return None
     name, worst = next(iter(weak.items()))
-    listed = ", ".join(f"{n!r} ({one.value:.2f})" for n, one in list(weak.items())[:EXAMPLES])
+    listed = ", ".join(
+        f"{group_name(n)} ({one.value:.2f})" for n, one in list(weak.items())[:EXAMPLES]
+    )
     share = sum(one.samples for one in weak.values()) / overall.samples
     return Finding(
         "weak_groups",
@@ -23,7 +26,7 @@ def weak_groups(case: Examination) -> Finding | None:
         {"count": len(weak), "groups": list(weak), "worst_recall": worst.value},
         _remedy(case, name),
         (mark - worst.value) * (share if case.low else 1),
-        f"group {name!r} gets only {worst.value:.2f}",
+        f"group {group_name(name)} gets only {worst.value:.2f}",
     )
 
 
@@ -38,6 +41,6 @@ def _remedy(case: Examination, group: object) -> str:
         for value in effort.doublings(case.graph.settings.get(effort.name, effort.lowest)):
             source = source.reading(case.graph.with_settings(**{effort.name: value}))
             recall = source.score(sample, case.fixed.truth.all_of(sample)).recalls.mean()
-            if recall >= HEALTHY_RECALL:
+            if recall >= GOOD_RECALL:
                 return advice_to_raise(case.graph, {effort.name: value}, f"gives it {recall:.2f}")
     return "Run `diagnose` with only that group's `queries`, to learn why."

@@ -7,8 +7,8 @@ from ..._core.typing import Slots
 from ...exact import Scanner
 from ..findings import Examination, Finding
 
-# At this imbalance a search reads three times as many points as it would in even lists.
-UNBALANCED = 3.0
+# At this imbalance a search reads twice as many points as it would in even lists.
+UNBALANCED = 2.0
 # The trial of retraining has few centroids, and the points for each and rounds that faiss uses.
 MOST_CENTROIDS, POINTS_A_CENTROID, ROUNDS = 512, 39, 10
 # An index ranks centroids by float32 products, which cannot part any nearer than this share of
@@ -29,7 +29,9 @@ def unbalanced_lists(case: Examination) -> Finding | None:
     if searcher is None or (sizes := searcher.list_sizes()) is None:
         return None
     now = imbalance(sizes)
-    if now < UNBALANCED or now < 2 * (retrained := _imbalance_if_retrained(case, len(sizes))):
+    if now < UNBALANCED or now < UNBALANCED * (
+        retrained := _imbalance_if_retrained(case, len(sizes))
+    ):
         case.ruled_out.append("badly trained lists")
         return None
     largest = np.sort(sizes)[::-1]

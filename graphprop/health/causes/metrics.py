@@ -5,10 +5,11 @@ import numpy as np
 from ..._core.oracle import flatten_rows
 from ..._core.points.space import METRICS, DenseSpace, Queries
 from ..._core.typing import Slots
+from ...audit.grading import GOOD_RECALL
 from ...audit.source import QuerySource
 from ...graph import Graph
 from ...graph.links import layers_of
-from ..findings import EXPERIMENT_QUERIES, HEALTHY_RECALL, Examination, Finding, is_low
+from ..findings import EXPERIMENT_QUERIES, Examination, Finding, is_low
 from ..structure import Structure
 
 LEAST_METRIC_GAIN = 0.05
@@ -77,7 +78,7 @@ def metric_mismatch(case: Examination) -> Finding | None:
             scores[metric] = _nearest_is_linked(case, other)
         elif not scores or _may_exceed(case, other, scores[space.metric]):
             scores[metric] = _recall_of_same_rows(case, other)
-        if scores[space.metric] >= HEALTHY_RECALL:
+        if scores[space.metric] >= GOOD_RECALL:
             return None
     best, own = max(scores, key=scores.__getitem__), scores[space.metric]
     if scores[best] - own < (0.2 if by_links else max(LEAST_METRIC_GAIN, (1 - own) / 4)):

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._core.points.space import DenseSpace
 from ..._core.typing import Array, Floats, Mask, Slots
+from ...audit.source import QuerySource
 from ...exact import Scanner
 from ...graph.metrics import row_norms
 from ..findings import CLEAR_GAIN, EXPERIMENT_QUERIES, Examination, Finding
@@ -19,7 +20,16 @@ SHARE_OF_SPREAD = 0.1
 # Compression gives a vector the nearest code. It is suspect if a tenth of other codes are nearer,
 # and its error is three times the usual one; and all are, if that many are nearer to most.
 RIVALS, NEARER_RIVALS, TIMES_USUAL_ERROR = 64, 0.1, 3
+# Rounding can send a vector to another list, and so to a worse code, but does so to few.
+MANY_RECODED, MOST_ACCOUNTED_FOR = 0.02, 0.9
+# New vectors get a code that the index lacks about as often as one that it holds once. Renamed
+# ones never do.
+TIMES_ABSENT, FEWEST_SINGLE = 4, 10
 POINTS_SEARCHED = 500
+# A result is far if a quarter of random points are nearer. Fewer far points may be outliers.
+FAR_QUANTILE, FEWEST_FAR = 0.25, 10
+# Points that are as the source knows them are nearly all at home, and changed ones hardly ever.
+AT_HOME, ASTRAY = 0.8, 0.2
 # Renaming is one to one. A search among other vectors returns the same few for many points.
 ONE_TO_ONE = 0.9
 
@@ -33,6 +43,56 @@ def mismatch(case: Examination) -> Finding | None:
     if settled or not case.low or (by_vectors and by_vectors.cause == "id_mismatch"):
         return by_vectors
     return _search_for_own_points(case) or by_vectors
+
+
+def changed_points(case: Examination) -> Finding | None:
+    """Look for stale points where no vectors are shown: in stored rows, or behind a function.
+
+    An approximate search returns near misses, and a broken one far points that are themselves at
+    home: a search for one finds it, or its own row holds a true neighbour. A changed point is
+    returned where it used to be, and is not at home where it is now.
+    """
+    graph, source, sample = case.graph, case.source, case.sample
+    if not case.low or case.stored is not None or (graph.uses_stored_points and graph.is_index):
+        return None
+    queries, found = source.prepare(sample), case.best.found[: len(sample)]
+    landmarks = graph.slots_at(np.random.default_rng(0).permutation(len(graph))[:RIVALS])
+    scanner = Scanner(source.space, np.sort(landmarks), source.n_threads)
+    reach = scanner.nearest(queries, int(FAR_QUANTILE * len(landmarks)) + 1)[1][:, -1:]
+    rows = source.rank_found(queries, found, within=case.within)
+    radii = case.fixed.truth.of(sample)[1][:, -1:]
+    near = (rows.slots >= 0) & (rows.distances <= radii)
+    # The whole row of a changed point is far, which says nothing about those in it.
+    far = (rows.slots >= 0) & (rows.distances > np.maximum(reach, radii)) & near[:, :1]
+    suspects, controls = (np.unique(rows.slots[mask])[:EXPERIMENT_QUERIES] for mask in (far, near))
+    if len(suspects) < FEWEST_FAR or not case.accounts_for_misses(4 * far.mean()):
+        return None
+
+    def at_home(slots: Slots) -> Mask:
+        if graph.is_index:
+            return np.asarray((_results_for(case, slots) == slots[:, None]).any(axis=1))
+        own = QuerySource(graph, case.k, None, source.n_threads)
+        eligible = graph.eligible_slots
+        return (
+            own.score(slots if eligible is None else np.searchsorted(eligible, slots)).recalls > 0
+        )
+
+    if (home := at_home(suspects)).mean() > ASTRAY or at_home(controls).mean() < AT_HOME:
+        return None
+    examples = graph.ids.of(suspects[~home][:EXAMPLES]).tolist()
+    sign = "a search for their own vectors misses them"
+    remedy = "Index your points again"
+    if not graph.is_index:
+        sign, remedy = "their own rows hold no true neighbour", "Find the neighbours again"
+    return Finding(
+        "stale_points",
+        f"{far.mean():.0%} of the neighbours given are far away, such as {examples[0]!r}, and "
+        f"{sign}. Those points seem to have changed, or to be in another order.",
+        {"far_share": float(far.mean()), "examples": examples},
+        f"{remedy}, or pass the points that it was built from, in their order.",
+        1 - case.recall,
+        "your points are not all those that it was built from",
+    )
 
 
 def _id_mismatch(case: Examination, slots: Slots, others: Slots, share: float) -> Finding:
@@ -60,7 +120,7 @@ def _compare_with_stored(case: Examination) -> Finding | None:
     by_direction = "cosine" in (graph.metric, graph.about.metric)
     ours, theirs = (_rows(one.vectors(slots), by_direction) for one in (graph.space, stored))
     errors, rounding = row_norms(ours - theirs), _rounding(ours, graph.about.lossy)
-    differs = errors > rounding
+    differs, expected, ambiguous = errors > rounding, ours, False
     # Half precision keeps within the rounding allowed for, unless the values underflow.
     rounded = (
         graph.about.half_precision
@@ -69,8 +129,14 @@ def _compare_with_stored(case: Examination) -> Finding | None:
     if graph.about.lossy and not rounded and differs.any():
         beyond = _beyond_compression(ours, theirs, errors)
         if (again := graph.about.compress(np.asarray(graph.space.vectors(slots)))) is not None:
-            usual = row_norms(ours - _rows(again, by_direction))
+            expected = _rows(again, by_direction)
+            usual = row_norms(ours - expected)
             beyond |= errors > TIMES_USUAL_ERROR * usual.clip(min=np.median(usual))
+            # Where compressing again gives the index's own codes, a worse code is another vector's.
+            worse = errors > usual + 2 * rounding
+            same = row_norms(expected - theirs) <= FINEST_ROUNDING * row_norms(theirs)
+            if worse.mean() > MANY_RECODED and (same | worse).mean() > MOST_ACCOUNTED_FOR:
+                beyond |= worse
         differs &= beyond
     if not differs.any():
         case.ruled_out.append("stale points or mixed-up ids")
@@ -79,10 +145,20 @@ def _compare_with_stored(case: Examination) -> Finding | None:
     if dense := stored.dense:
         space = DenseSpace(dense.points, "cosine" if by_direction else "euclidean", dense.rows)
         scanner = Scanner(space, live, case.source.n_threads)
-        others = scanner.nearest(space.query_probes(ours[some]), 1)[0][:, 0]
-        moved = row_norms(ours[some] - _rows(space.vectors(others), by_direction)) <= rounding[some]
-        if moved.mean() > 0.5:
-            return _id_mismatch(case, slots[some[moved]], others[moved], share)
+        nearest = scanner.nearest(space.query_probes(expected[some]), min(2, len(live)))[0]
+        moved, shared = (
+            row_norms(expected[some] - _rows(space.vectors(others), by_direction)) <= rounding[some]
+            for others in (nearest[:, 0], nearest[:, -1])
+        )
+        is_renamed = moved.mean() > 0.5
+        if expected is not ours:  # a code that several points share may be met by chance
+            absent, moved = int((~moved).sum()), moved & ~shared
+            is_renamed = moved.sum() >= max(
+                TIMES_ABSENT * absent, min(FEWEST_SINGLE, len(some) / 2)
+            )
+            ambiguous = not is_renamed and absent < len(some) / 2
+        if is_renamed:
+            return _id_mismatch(case, slots[some[moved]], nearest[moved, 0], share)
     advice = "Index your points again, or pass the ones that were indexed, in their order."
     if row_norms(_rows(ours[some], True) - _rows(theirs[some], True)).max() < COARSEST_ROUNDING:
         advice = "They differ only in length, so scale your points and queries as the index's were."
@@ -90,7 +166,9 @@ def _compare_with_stored(case: Examination) -> Finding | None:
     return Finding(
         "stale_points",
         f"{differs.sum():,} of the {count:,} points that were compared differ from the vector that "
-        f"the index holds under their id, such as {examples[0]!r}.",
+        f"the index holds under their id, such as {examples[0]!r}."
+        + " Its codes are too coarse to tell changed points from mixed-up ids."
+        * ambiguous,
         {"count": int(differs.sum()), "compared": count, "share": share, "examples": examples},
         advice,
         # Each stale point is missed where it should be, and found where it should not.
