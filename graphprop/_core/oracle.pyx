@@ -6,7 +6,7 @@ import numpy as np
 
 from graphprop.errors import InputError
 
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from .points.space cimport address
 
@@ -141,6 +141,25 @@ cdef class ArrayOracle(Oracle):
         if self.offsets is None and self.entries.nbytes > LARGE_BYTES and is_mapped(self.entries):
             fetch_rows(self.entries, vertices)
         return Oracle.read_neighbors(self, vertices, meter)
+
+    def survey(self):
+        cdef Py_ssize_t vertex, i, with_self = 0
+        cdef const int32_t* row
+        cdef uint32_t has_self, stray = 0, size = self.size
+        if self.starts or self.wide or not (self.width and 0 < self.size < 2**31):
+            return Oracle.survey(self)
+        with nogil:  # the usual table is read in place
+            for vertex in range(self.size):
+                row, has_self = <const int32_t*>(self.data + self.stride * vertex), 0
+                for i in range(self.width):
+                    has_self |= row[i] == <int32_t>vertex
+                    stray |= <uint32_t>row[i] + <uint32_t>1 > size
+                with_self += has_self
+        if stray:
+            return Oracle.survey(self)  # which names it
+        counts = np.zeros(self.width + 1, np.int64)
+        counts[self.width - 1:] = with_self, self.size - with_self
+        return np.trim_zeros(counts, "b")
 
     def __reduce__(self):
         return ArrayOracle, (self.entries, self.offsets)

@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._core.grouping import sort_codes
 from .._core.typing import Slots
 from ..graph.labels import Labels
 from .interval import Estimate, StoppingRule
 from .result import RecallResult, Scores
-from .scores import Scored, summarize
+from .scores import Scored, summarize, summarize_each
 from .source import QuerySource
 
 #: Groups up to this size are checked in full. Fewer rows cannot show a recall of 0.95.
@@ -34,9 +35,9 @@ class Strata:
     def __init__(self, groups: Labels, rng: np.random.Generator) -> None:
         self._order = rng.permutation(len(groups.codes))
         self._shuffled = groups.take(self._order)
-        self.sizes = self._shuffled.sizes
+        self.sizes = groups.sizes
         self._starts = self.sizes.cumsum() - self.sizes
-        self._by_group = np.argsort(self._shuffled.codes, kind="stable")
+        self._by_group = sort_codes(self._shuffled.codes, self.sizes)
         self._places = np.empty(0, np.int64)
         #: How many queries of each group have been drawn.
         self.counts = np.zeros_like(self.sizes)
@@ -109,6 +110,7 @@ class ByGroup:
                 part = grouped.take(slice(stop - count, stop))
                 self._parts[code] = part, self.source.estimate(part, self.group_rule, sizes[code])
         self._scored, self._uniform = scored, scored.take(slice(self.strata.n_uniform))
+        self._grouped = grouped
         self._overall = overall = self.source.estimate(self._uniform, self.rule)
         if not (overall.exact or self.source.estimated):  # this mean uses every row
             total = sum(sizes[code] * one.value for code, (_, one) in self._parts.items())
@@ -130,11 +132,11 @@ class ByGroup:
 
     def result(self) -> RecallResult:
         conditions, names = self.source.description(), self.groups.names
-        parts = sorted(self._parts.items(), key=lambda item: (item[1][1].value, item[1][1].low))
-        groups = {
-            names[code]: summarize(part, estimate, self.group_rule, conditions)
-            for code, (part, estimate) in parts
-        }
+        codes = np.flatnonzero(counts := self.strata.counts).tolist()
+        estimates = [self._parts[code][1] for code in codes]
+        each = summarize_each(self._grouped, counts[codes], estimates, self.group_rule, conditions)
+        ranked = sorted(zip(codes, each, strict=True), key=lambda one: (one[1].value, one[1].low))
+        groups = {names[code]: result for code, result in ranked}
         scored, overall = self._scored, self._overall
         estimate = replace(overall, samples=len(scored.recalls))
         result = summarize(scored, estimate, self.rule, conditions)

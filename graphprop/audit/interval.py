@@ -76,7 +76,7 @@ class StoppingRule:
     def estimate(self, values: Floats, population: int | None) -> Estimate:
         """`values` were drawn without replacement from `population`, or independently if None."""
         # Rounding must not put a mean of exactly 0.9 below a threshold of 0.9.
-        mean = round(float(values.mean()), 12)
+        mean = round(float(values.sum()) / len(values), 12)
         if len(values) == population:
             return Estimate(mean, mean, mean, len(values), exact=True)
         risk = (1 - self.confidence) / 2

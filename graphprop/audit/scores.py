@@ -1,7 +1,9 @@
 """One score for each query, and the summary of those scores as a result."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -41,48 +43,75 @@ class Scored:
         return cls(*map(np.concatenate, zip(*(vars(one).values() for one in parts), strict=True)))
 
     def take(self, rows: Slots | slice) -> "Scored":
-        return Scored(*[array[rows] for array in vars(self).values()])
-
-    @property
-    def worst(self) -> tuple[WorstRow, ...]:
-        rows = self.recalls.argsort(kind="stable")[:WORST_ROWS_KEPT]
-        columns = (
-            one[rows].tolist() for one in (self.ids, self.recalls, self.misses, self.missing)
-        )
-        return tuple(
-            WorstRow(name, recall, tuple(missing[:count]))
-            for name, recall, count, missing in zip(*columns, strict=True)
-            if count
-        )
+        if isinstance(rows, slice):
+            return Scored(*[array[rows] for array in vars(self).values()])
+        return Scored(*[array.take(rows, 0) for array in vars(self).values()])  # twice as fast
 
 
 def summarize(
     scored: Scored, estimate: Estimate, rule: StoppingRule, conditions: dict[str, Any]
 ) -> RecallResult:
     """`conditions` are the fields that say what was measured, and at what cost."""
-    k, leaked = conditions["k"], int(scored.leaked.sum())
-    fails_by_leak = leaked and rule.threshold is not None
-    hits = np.rint(scored.recalls * k).astype(np.int64)
-    return RecallResult(
-        value=estimate.value,
-        low=estimate.low,
-        high=estimate.high,
-        confidence=rule.confidence,
-        samples=estimate.samples,
-        exact=estimate.exact,
-        threshold=rule.threshold,
-        passed=False if fails_by_leak else estimate.verdict(rule.threshold),
-        leaked=leaked,
-        distance_ratio=_ratio(scored.wrong_distance.sum(), scored.true_distance.sum()),
-        histogram=tuple(np.bincount(hits, minlength=k + 1).tolist()),
-        worst=scored.worst,
-        scores=Scores(scored.ids, scored.recalls),
-        note=estimate.note,
-        **conditions,
+    return summarize_each(scored, np.array([len(scored.recalls)]), [estimate], rule, conditions)[0]
+
+
+def summarize_each(
+    scored: Scored,
+    counts: Slots,
+    estimates: Sequence[Estimate],
+    rule: StoppingRule,
+    conditions: dict[str, Any],
+) -> list[RecallResult]:
+    """Summarise groups that follow one another in `scored`, with `counts` rows of at least 1."""
+    k, starts = conditions["k"], counts.cumsum() - counts
+    groups = np.arange(len(counts)).repeat(counts)
+    cells = groups * (k + 1) + np.rint(scored.recalls * k).astype(np.int64)
+    histograms = np.bincount(cells, minlength=len(counts) * (k + 1)).reshape(-1, k + 1).tolist()
+    leaks, wrong, true = (
+        np.add.reduceat(column, starts).tolist()
+        for column in (scored.leaked, scored.wrong_distance, scored.true_distance)
     )
+    worst = _worst_rows(scored, groups, starts)
+    spans = map(slice, starts.tolist(), (starts + counts).tolist())
+    return [
+        RecallResult(
+            value=one.value,
+            low=one.low,
+            high=one.high,
+            confidence=rule.confidence,
+            samples=one.samples,
+            exact=one.exact,
+            threshold=rule.threshold,
+            passed=False
+            if leaks[i] and rule.threshold is not None
+            else one.verdict(rule.threshold),
+            leaked=leaks[i],
+            distance_ratio=_ratio(wrong[i], true[i]),
+            histogram=tuple(histograms[i]),
+            worst=tuple(worst[i]),
+            scores=Scores(scored.ids[span], scored.recalls[span]),
+            note=one.note,
+            **conditions,
+        )
+        for i, (one, span) in enumerate(zip(estimates, spans, strict=True))
+    ]
+
+
+def _worst_rows(scored: Scored, groups: Slots, starts: Slots) -> list[list[WorstRow]]:
+    rows = np.lexsort((scored.recalls, groups))[
+        np.arange(len(groups)) - starts[groups] < WORST_ROWS_KEPT
+    ]
+    rows = rows[scored.misses[rows] > 0]
+    worst: list[list[WorstRow]] = [[] for _ in range(len(starts))]
+    columns = (one[rows].tolist() for one in (groups, scored.ids, scored.recalls, scored.misses))
+    missing = scored.missing[rows]
+    lacking = iter(missing[np.arange(missing.shape[1]) < scored.misses[rows, None]].tolist())
+    for group, name, recall, count in zip(*columns, strict=True):
+        worst[group].append(WorstRow(name, recall, tuple(islice(lacking, count))))
+    return worst
 
 
 def _ratio(wrong: float, true: float) -> float | None:
-    if not wrong or np.isnan(true):
+    if not wrong or math.isnan(true):
         return None
-    return float(wrong / true) if true else np.inf
+    return wrong / true if true else math.inf

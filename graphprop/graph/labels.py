@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.grouping import count_codes, sort_codes
 from .._core.typing import Array, Mask, Slots
 from ..errors import InputError, InputTypeError
 
@@ -16,12 +17,12 @@ class Labels:
     """Entry i has the label ``names[codes[i]]``. Every missing value is named None."""
 
     def __init__(self, names: list[Any], codes: Array) -> None:
-        # NumPy sorts integers of up to 16 bits in linear time.
+        # Narrow codes stay in the cache, and NumPy sorts those of up to 16 bits in linear time.
         self.names, self.codes = names, codes.astype(np.min_scalar_type(len(names)))
 
     def take(self, entries: Slots | None) -> "Labels":
         """Return the labels of some entries, or of all for None, under the same names."""
-        return self if entries is None else Labels(self.names, self.codes[entries])
+        return self if entries is None else Labels(self.names, self.codes.take(entries))
 
     def of(self, entries: Slots) -> Array:
         """Return the labels of some entries, as objects."""
@@ -37,12 +38,12 @@ class Labels:
     @cached_property
     def sizes(self) -> Slots:
         """How many entries have each name."""
-        return np.bincount(self.codes, minlength=len(self.names))
+        return count_codes(self.codes, len(self.names))
 
     @cached_property
     def members(self) -> list[Slots]:
         """The entries that have each name, in increasing order."""
-        order, ends = np.argsort(self.codes, kind="stable"), self.sizes.cumsum().tolist()
+        order, ends = sort_codes(self.codes, self.sizes), self.sizes.cumsum().tolist()
         return [order[start:end] for start, end in pairwise([0, *ends])]
 
     @contextmanager
