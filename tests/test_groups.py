@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import graphprop as gp
+from graphprop._core.points.space import DenseSpace
 from graphprop.audit.choosing import best_source
 from graphprop.audit.groups import Strata
 from graphprop.audit.trial import FixedSample
@@ -299,6 +300,37 @@ def test_partitions_far_apart_share_a_frame_on_any_threads(route):
         with forcing_route(route):
             graph = gp.as_graph(rows, points, partition=labels)
             assert gp.graph_recall(graph, samples=3000, n_jobs=n_jobs).histogram[K - 1] == 3000
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("dim", [20, 520])
+def test_small_partitions_share_a_scan_but_no_points(metric, dim, simd_level):
+    rng = np.random.default_rng(dim)
+    codes = rng.permutation(np.repeat(np.arange(7), [900, 200, 3, 90, 1, 40, 0]))
+    homes = rng.permutation(np.repeat(np.arange(7), [5, 37, 9, 1, 2, 20, 3]))
+    points, queries = rng.integers(3, size=(len(codes), dim)) + 1.0, normal(3, len(homes), dim)
+    points[::3] = points[0]  # copies tie across partitions
+    space = DenseSpace(points, metric)
+    scanner = partitioned.PartitionScanner(space, None, Labels(list(range(7)), codes), 1)
+    table = np.where(homes[:, None] == codes, distances(queries, points, metric), np.inf)
+    truth = np.sort(table)[:, :K]
+    for radii in (None, np.minimum(truth[:, -1] + 1e-3, 1e9)):
+        found = []
+        for route in ("plain", "sieve"):
+            with forcing_route(route):
+                found.append(scanner.nearest(space.query_probes(queries), homes, K, radii))
+        np.testing.assert_array_equal(*found)
+        slots, apart = found[0]
+        np.testing.assert_allclose(apart, truth, atol=1e-9)
+        assert (codes[slots] == homes[:, None])[slots >= 0].all()
+
+
+@pytest.mark.parametrize("n_names", [1, 255, 256, 70_000])
+def test_labels_list_their_members_in_order(n_names):
+    codes = np.random.default_rng(0).integers(n_names, size=3000)
+    labels = Labels(list(range(n_names)), codes)
+    assert np.array_equal(labels.sizes, np.bincount(codes, minlength=n_names))
+    assert np.array_equal(np.concatenate(labels.members), np.argsort(codes, kind="stable"))
 
 
 def test_a_callable_is_told_the_partition():

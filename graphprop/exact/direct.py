@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 
@@ -23,6 +22,9 @@ CHUNK_ROWS = 2**16
 FIRST_CHUNK_ROWS = 2**11
 READ_AHEAD_BYTES = 16 * 2**20
 
+#: The sorted slots of each part's targets, and the rows of its queries.
+Parts = list[tuple[Slots, Slots]]
+
 
 class DirectScanner:
     """Finds queries' nearest points among `targets`: sorted slots, or None for all."""
@@ -34,14 +36,6 @@ class DirectScanner:
         self._tree: Tree | None = None
         self._basis_sought = self._tree_sought = False
         self._tree_cost = 0.0
-
-    def among(self, targets: Slots) -> Self:
-        """Return a scanner of a few targets on one thread, in this frame and without trials."""
-        other = type(self)(self.space, targets, 1)
-        other._basis_sought = other._tree_sought = True
-        if self.space.dense:
-            other._frame = self._frame
-        return other
 
     def batches(self, count: int, k: int, most: int | None = None) -> Iterator[slice]:
         """Split `count` queries into batches that `nearest` can take within its memory."""
@@ -68,6 +62,21 @@ class DirectScanner:
             scan.feed(0, self.size)
             return scan.nearest()
         return next(self._scan(queries, k, radii, [self.size]))
+
+    def nearest_in_parts(
+        self, queries: Queries, k: int, radii: Floats | None, parts: Parts, *, sieve: bool
+    ) -> Nearest:
+        """Scan on one thread. The queries are in the order of `parts`, and keep to their own."""
+        targets = [members for members, _ in parts]
+        frame = (*self._frame, None) if sieve else None
+        span, first, start = max(map(len, targets)), 0, 0
+        scan = Scan(self.space, np.concatenate(targets), queries, k, radii, frame, 1, span)
+        for members, rows in parts:
+            scan.select(first, first := first + len(rows))
+            if self.space.on_disk:
+                self.space.will_read(members)
+            scan.feed(start, start := start + len(members))
+        return scan.nearest()
 
     def plan_for_all(self, k: int) -> tuple[Slots, float]:
         """Return the targets in the best order to query them all, and the nanoseconds for each."""

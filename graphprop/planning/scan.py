@@ -16,6 +16,7 @@ Route: TypeAlias = Literal["plain", "sieve", "projection", "tree"]
 
 FEWEST_SIEVED_QUERIES = 4  # fewer do not repay the rounding of every row
 FEWEST_SIEVED_TERMS = 1_500_000  # nor do fewer repay choosing a frame
+FEWEST_TERMS_IN_A_FRAME = 50_000  # or, where a frame is shared, rounding the queries
 # Seeking a basis takes about as long as sieving this many pairs, and projecting a point as long
 # as sieving it for this many queries. The targets must far outnumber the rows that are sampled.
 FEWEST_PROJECTED_PAIRS, FEWEST_PROJECTED_QUERIES, FEWEST_PROJECTED_TARGETS = 40_000_000, 256, 5120
@@ -37,7 +38,7 @@ def forcing_route(route: Route) -> Iterator[None]:
         _forced.reset(token)
 
 
-def plan_scan(space: Space, n_queries: int, n_targets: int) -> Route:
+def plan_scan(space: Space, n_queries: int, n_targets: int, has_frame: bool = False) -> Route:
     """Choose the route of one batch of queries, if no tree serves it."""
     if (dense := space.dense) is None:
         return "plain"
@@ -46,7 +47,8 @@ def plan_scan(space: Space, n_queries: int, n_targets: int) -> Route:
     if forced := _forced.get():
         return forced if forced == "plain" or (forced == "projection" and can_project) else "sieve"
     pairs = n_queries * n_targets
-    if n_queries < FEWEST_SIEVED_QUERIES or pairs * (space.dim + 24) < FEWEST_SIEVED_TERMS:
+    fewest_terms = FEWEST_TERMS_IN_A_FRAME if has_frame else FEWEST_SIEVED_TERMS
+    if n_queries < FEWEST_SIEVED_QUERIES or pairs * (space.dim + 24) < fewest_terms:
         return "plain"
     is_long = n_queries >= FEWEST_PROJECTED_QUERIES and pairs >= FEWEST_PROJECTED_PAIRS
     return "projection" if can_project and is_long else "sieve"

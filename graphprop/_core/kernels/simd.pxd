@@ -80,5 +80,10 @@ cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nog
         prefetch(<const char*>start + 64 * line)
 
 
+cdef inline void prefetch_row(const void* start, Py_ssize_t size) noexcept nogil:
+    """For memory that may begin within a line, and so end on one more."""
+    prefetch_bytes(start, size + (<size_t>start & 63))
+
+
 cdef inline Py_ssize_t round_up(Py_ssize_t value, Py_ssize_t multiple) noexcept nogil:
     return (value + multiple - 1) // multiple * multiple

@@ -8,15 +8,18 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 
 from ..heap cimport Neighbor, empty_heap, farther, fill_heap, offer
-from ..points.space cimport Queries, Space
+from ..kernels.simd cimport prefetch_row
+from ..points.space cimport DenseSpace, Queries, Space
 from ..threads cimport Task, run_all
 
 cdef enum:
     BATCH = 64  # enough distances to repay a call, and to fetch points ahead
+    AHEAD_BYTES = 8192  # of the next query's candidates, which must stay in the first cache
 
 
 cdef class Ranking(Task):
     cdef Space space
+    cdef DenseSpace dense
     cdef Queries queries
     cdef const int64_t[::1] offsets, candidates
     cdef int64_t[:, ::1] slots
@@ -27,6 +30,11 @@ cdef class Ranking(Task):
         cdef Py_ssize_t k = self.slots.shape[1], start = self.offsets[query], count, i
         cdef double measured[BATCH]
         cdef Neighbor entry
+        if self.dense is not None and query + 1 < self.queries.size:
+            count = AHEAD_BYTES // (self.dense.row_bytes + 64)
+            for i in range(self.offsets[query + 1],
+                           min(self.offsets[query + 1] + count, self.offsets[query + 2])):
+                prefetch_row(self.dense.row(self.candidates[i]), self.dense.row_bytes)
         fill_heap(heap, k, INFINITY)
         while start < self.offsets[query + 1]:
             count = min(<Py_ssize_t>BATCH, self.offsets[query + 1] - start)
@@ -65,6 +73,7 @@ def nearest_candidates(Space space not None, Queries queries not None, offsets, 
     space.will_read(candidates)
     n_threads = max(n_threads, 1) if space.threaded else 1
     task.space, task.queries, task.offsets, task.candidates = space, queries, offsets, candidates
+    task.dense = space.dense
     task.slots = slots = np.empty((queries.size, k), np.int64)
     task.distances = distances = np.empty((queries.size, k))
     task.heaps = np.empty((n_threads, 2 * k + 16))  # the gap keeps threads off one cache line

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from ..heap cimport Neighbor, empty_heap, fill_heap, offer
 from .shortlist cimport Candidate, Shortlists
-from .sieve cimport MOST_BLOCK_ROWS, Frame, PreparedPoints, QueryBatch, Sieve
+from .sieve cimport MOST_AHEAD, MOST_BLOCK_ROWS, Frame, PreparedPoints, QueryBatch, Sieve
 from ..kernels.simd cimport GP_MOST_LEADERS, GP_TILE, GP_WIDEST_PANEL, round_up
 from ..points.space cimport Queries, Space, address
 from ..points.sparse cimport SparseQueries, SparseSieve, SparseSpace
@@ -29,7 +29,8 @@ cdef class Scan(Task):
 
     `targets` are sorted slots, or None for all. `radii` may be None too. A stored query never
     finds itself. `frame`, for a dense space, is the (centre, scale, basis) of a `Frame`; without
-    it every distance is computed. A sparse space needs none.
+    it every distance is computed. A sparse space needs none. `span` is the most targets that any
+    query will meet, if not all.
     """
 
     cdef Space space
@@ -39,13 +40,14 @@ cdef class Scan(Task):
     cdef bint settling
     cdef SparseSieve sparse_sieve
     cdef Py_ssize_t k, block_rows, n_blocks, lanes, n_panels, n_shares, n_targets, start, stop
+    cdef Py_ssize_t first_query, stop_query, first_panel
     cdef int n_threads
     cdef object targets, heap_buffer
     cdef const int64_t* target_slots
     cdef Neighbor* heaps  # k entries for each thread and query, and k more for merging
 
     def __init__(self, Space space not None, targets, Queries queries not None, Py_ssize_t k, radii,
-                 frame, int n_threads):
+                 frame, int n_threads, Py_ssize_t span=0):
         cdef Py_ssize_t query
         cdef int thread
         radii = None if radii is None else np.ascontiguousarray(radii, np.float64)
@@ -60,11 +62,11 @@ cdef class Scan(Task):
         self.n_threads = max(n_threads, 1) if space.threaded else 1
         if frame is not None:
             # The more rows the first block has, the better a first radius it gives.
-            wanted_rows = self.n_targets if not radius and self.n_targets <= FEW_TARGETS else 0
+            span = span or self.n_targets
+            wanted_rows = span if not radius and span <= FEW_TARGETS else 0
             frame = Frame(space, *frame)
             batch = QueryBatch(frame, queries)
             self.lanes = (<Frame>frame).lanes
-            self.n_panels = round_up(queries.size, self.lanes) // self.lanes
             self.blocks = tuple([PreparedPoints(frame, wanted_rows) for _ in range(self.n_threads)])
             self.block_rows = (<PreparedPoints>self.blocks[0]).capacity
             self.sieves = tuple([Sieve(batch, self.block_rows) for _ in range(self.n_threads)])
@@ -81,12 +83,27 @@ cdef class Scan(Task):
                 fill_heap(self.heap(thread, query), k, radius[query] if radius else INFINITY)
                 if frame is not None:
                     self.tighten(self.sieves[thread], query, thread, False)
+        self.select(0, queries.size)
+
+    cpdef int select(self, Py_ssize_t first, Py_ssize_t stop) except -1:
+        """Let only the queries from `first` up to `stop` meet the targets that are fed next."""
+        cdef Sieve sieve
+        if not 0 <= first <= stop <= self.queries.size:
+            raise InputError(f"there are only {self.queries.size} queries")
+        self.first_query, self.stop_query = first, stop
+        if self.sieves is not None:
+            self.first_panel = first // self.lanes
+            self.n_panels = round_up(stop, self.lanes) // self.lanes - self.first_panel
+            self.n_panels *= first < stop
+            for sieve in self.sieves:
+                sieve.first_query, sieve.stop_query = first, stop
+        return 0
 
     cdef inline Neighbor* heap(self, int thread, Py_ssize_t query) noexcept nogil:
         return self.heaps + (thread * self.queries.size + query) * self.k
 
     def feed(self, Py_ssize_t start, Py_ssize_t stop):
-        """Compare every query with the targets from position `start` up to `stop`."""
+        """Compare the selected queries with the targets from position `start` up to `stop`."""
         if not 0 <= start <= stop <= self.n_targets:
             raise InputError(f"there are only {self.n_targets} targets")
         if self.targets is not None:
@@ -99,7 +116,7 @@ cdef class Scan(Task):
             self.n_shares = self.n_panels * self.lanes // QUERIES_A_SHARE
             self.n_shares -= self.n_shares % self.n_threads
         # Waking a thread can take longer than 4e6 terms. A point and a pair each cost 8 more.
-        terms = (stop - start) * (self.queries.size + 8.0) * (self.space.dim + 8)
+        terms = (stop - start) * (self.stop_query - self.first_query + 8.0) * (self.space.dim + 8)
         self.settling, n_threads = False, self.n_threads if terms > 4e6 else 1
         run_all(self, self.n_shares or self.n_blocks, n_threads)
         if self.shortlists is not None:
@@ -109,7 +126,7 @@ cdef class Scan(Task):
     cdef int run(self, Py_ssize_t item, int thread) except -1 nogil:
         cdef Py_ssize_t block
         if self.settling:
-            return self.settle_panel(item)
+            return self.settle_panel(self.first_panel + item)
         if not self.n_shares:
             return self.run_block(item, 0, self.n_panels, thread)
         for block in range(self.n_blocks):
@@ -130,17 +147,19 @@ cdef class Scan(Task):
                        int thread) except -1 nogil:
         cdef Py_ssize_t start = self.start + block * self.block_rows, i
         cdef Py_ssize_t count = min(self.block_rows, self.stop - start)
-        cdef int64_t slots[MOST_BLOCK_ROWS]
-        for i in range(count):
+        cdef int64_t slots[MOST_BLOCK_ROWS + MOST_AHEAD]
+        cdef Py_ssize_t listed = min(count + MOST_AHEAD, self.stop - start)
+        for i in range(listed):
             slots[i] = self.target_slots[start + i] if self.target_slots else start + i
         if self.sparse_sieve is not None:
             return self.sieve_sparse_block(slots, count, thread)
         if self.sieves is None:
             return self.measure_block(slots, count, thread)
-        (<PreparedPoints>borrow(self.blocks, thread)).load(slots, count)
+        (<PreparedPoints>borrow(self.blocks, thread)).load(slots, count, listed)
         for i in range(first_panel, stop_panel):
             self.sieve_panel(<Sieve>borrow(self.sieves, thread),
-                             <PreparedPoints>borrow(self.blocks, thread), slots, i, thread)
+                             <PreparedPoints>borrow(self.blocks, thread), slots,
+                             self.first_panel + i, thread)
         return 0
 
     cdef int measure_block(self, const int64_t* slots, Py_ssize_t count,
@@ -148,7 +167,7 @@ cdef class Scan(Task):
         cdef double measured[PLAIN_BLOCK_ROWS]
         cdef Py_ssize_t query, i
         cdef Neighbor* heap
-        for query in range(self.queries.size):
+        for query in range(self.first_query, self.stop_query):
             self.space.distances(self.queries, query, slots, count, measured)
             heap = self.heap(thread, query)
             for i in range(count):
@@ -162,7 +181,7 @@ cdef class Scan(Task):
         cdef Py_ssize_t query, i
         for i in range(count):
             bounds = self.sparse_sieve.lower_bounds(slots[i], thread)
-            for query in range(self.queries.size):
+            for query in range(self.first_query, self.stop_query):
                 if not bounds[query] > self.heap(thread, query)[0].distance:
                     self.measure_pair(query, slots[i], thread)
         return 0
@@ -178,7 +197,9 @@ cdef class Scan(Task):
     cdef int sieve_panel(self, Sieve sieve, PreparedPoints points, const int64_t* slots,
                          Py_ssize_t panel, int thread) except -1 nogil:
         cdef int32_t leaders[GP_MOST_LEADERS * GP_WIDEST_PANEL]
-        cdef Py_ssize_t first = panel * self.lanes, count = points.size, row = 0, step, query, rank
+        cdef Py_ssize_t first = max(panel * self.lanes, self.first_query)
+        cdef Py_ssize_t stop = min((panel + 1) * self.lanes, self.stop_query)
+        cdef Py_ssize_t count = points.size, row = 0, step, query, rank
         cdef Py_ssize_t wanted = self.k + (self.queries.stored[first] >= 0)
         cdef bint defers = self.shortlists is not None
         if self.heap(thread, first)[0].distance != INFINITY or (
@@ -197,14 +218,14 @@ cdef class Scan(Task):
                 row += step
             return 0
         sieve.leaders(points, panel, wanted, leaders)
-        for query in range(first, min(first + self.lanes, self.queries.size)):
+        for query in range(first, stop):
             for rank in range(wanted):
-                row = leaders[rank * self.lanes + query - first]
+                row = leaders[(rank - panel) * self.lanes + query]
                 if row >= 0:
                     self.measure_pair(query, slots[row], thread)
             self.tighten(sieve, query, thread, True)
         self.sieve_rows(sieve, points, slots, 0, count, panel, True, thread)
-        for query in range(first, min(first + self.lanes, self.queries.size)):
+        for query in range(first, stop):
             self.tighten(sieve, query, thread, False)
         return 0
 

@@ -6,6 +6,7 @@ from ..points.space cimport DenseSpace
 
 cdef enum:
     MOST_BLOCK_ROWS = 2052  # 2,048 in whole tiles, which bounds the buffers on the stack
+    MOST_AHEAD = 32  # the rows that are fetched before their turn
 
 
 cdef struct Sketch:
@@ -52,7 +53,7 @@ cdef class Prepared:
 cdef class PreparedPoints(Prepared):
     cdef Py_ssize_t capacity
     cdef float* terms
-    cdef int load(self, const int64_t* slots, Py_ssize_t count) except -1 nogil
+    cdef int load(self, const int64_t* slots, Py_ssize_t count, Py_ssize_t listed) except -1 nogil
 
 
 cdef class QueryBatch(Prepared):
@@ -65,6 +66,7 @@ cdef class QueryBatch(Prepared):
 cdef class Sieve:
     cdef Frame frame
     cdef QueryBatch batch
+    cdef Py_ssize_t first_query, stop_query  # only these have survivors
     cdef float* products
     cdef float* limits
     cdef uint8_t* passed  # a bit for each pair

@@ -16,7 +16,7 @@ from libc.string cimport memcpy, memset
 
 from ..kernels.simd cimport (
     GP_COSINE, GP_EUCLIDEAN, GP_F32, GP_F64, GP_INNER_PRODUCT, GP_LINE, GP_MANHATTAN,
-    GP_MOST_CODED_DIM, GP_PANEL, GP_TILE, kernels, lowest_bit, prefetch_bytes, round_up, unit_gain,
+    GP_MOST_CODED_DIM, GP_PANEL, GP_TILE, kernels, lowest_bit, prefetch_row, round_up, unit_gain,
 )
 from ..points.space cimport Queries, address, allocate
 
@@ -94,18 +94,27 @@ cdef class PreparedPoints(Prepared):
         super().__init__(frame, self.capacity)
         self.terms = <float*>allocate(self.buffers, 4 * 3 * self.capacity)
 
-    cdef int load(self, const int64_t* slots, Py_ssize_t count) except -1 nogil:
-        """Prepare up to `capacity` points, in place of those that were here."""
+    cdef int load(self, const int64_t* slots, Py_ssize_t count, Py_ssize_t listed) except -1 nogil:
+        """Prepare up to `capacity` points, in place of those that were here.
+
+        Of the `listed` slots, those after the first `count` will be asked for next.
+        """
         cdef Py_ssize_t stored_type = self.frame.space.type_code, dim = self.frame.space.dim
         cdef Py_ssize_t i, prefetched = min(self.frame.space.row_bytes, 16384)  # two fit the cache
+        # Scattered rows arrive in time if 6 kB of them are on their way.
+        cdef Py_ssize_t lead = min(2 + 6144 // (prefetched + 64), MOST_AHEAD), encoded = 0
         cdef double gain = self.frame.scale
         cdef const void* source
         cdef gp_rounding rounded
         self.size = count
         for i in range(count):
             source = self.frame.space.row(slots[i])
-            if i + 2 < count:
-                prefetch_bytes(self.frame.space.row(slots[i + 2]), prefetched)
+            if i + lead < listed:
+                prefetch_row(self.frame.space.row(slots[i + lead]), prefetched)
+            # Round an earlier row while this one arrives. A projection needs the whole block.
+            if i > 1 and self.frame.coded and not self.frame.basis_data:
+                encode(self, self.frame, encoded, encoded + 1, False)
+                encoded += 1
             if self.frame.space.metric_code == GP_COSINE:
                 gain = self.frame.scale * unit_gain(source, stored_type, &self.frame.origin[0], dim)
             if not describe(self, self.frame, i, self.frame.kernels.shift[stored_type](
@@ -120,7 +129,7 @@ cdef class PreparedPoints(Prepared):
                 self.terms[3 * i + 1] = least_sum(self, self.frame, i)
         if not self.frame.coded:
             return 0
-        encode(self, self.frame, False)
+        encode(self, self.frame, encoded, count, False)
         for i in range(count):
             rounded = self.roundings[i]
             self.terms[3 * i], self.terms[3 * i + 2] = rounded.step, rounded.error
@@ -165,7 +174,7 @@ cdef class QueryBatch(Prepared):
                     self.starts[i] = frame.kernels.pack_one(self.whole_codes + i * frame.whole_dim,
                                                             frame.stride)
             if frame.coded:
-                encode(self, frame, True)
+                encode(self, frame, 0, self.size, True)
                 for i in range(n_panels):
                     frame.kernels.pack(self.codes + i * frame.lanes * frame.code_dim,
                                        frame.code_dim, self.panels + i * self.panel_bytes)
@@ -183,7 +192,8 @@ cdef float least_sum(Prepared block, Frame frame, Py_ssize_t row) noexcept nogil
     return total - sqrtf(frame.stride) * (4 * frame.rounding * sketch.length + 2 * sketch.error)
 
 
-cdef bint describe(Prepared block, Frame frame, Py_ssize_t row, float squares) noexcept nogil:
+cdef inline bint describe(Prepared block, Frame frame, Py_ssize_t row,
+                          float squares) noexcept nogil:
     """Record a shifted vector's length and error; return whether it can be bounded."""
     cdef Sketch* sketch = &block.sketches[row]
     sketch.length = sqrtf(squares) * (1 + frame.rounding)
@@ -197,7 +207,8 @@ cdef bint describe(Prepared block, Frame frame, Py_ssize_t row, float squares) n
     return True
 
 
-cdef void encode(Prepared block, Frame frame, bint are_queries) noexcept nogil:
+cdef inline void encode(Prepared block, Frame frame, Py_ssize_t first, Py_ssize_t stop,
+                        bint are_queries) noexcept nogil:
     cdef float* rows = block.projected if frame.basis_data else block.vectors
     cdef float* row
     cdef float allowance, residual, projection_error = 0
@@ -206,7 +217,7 @@ cdef void encode(Prepared block, Frame frame, bint are_queries) noexcept nogil:
     if frame.basis_data:
         frame.kernels.project(block.vectors, block.size, frame.stride, frame.space.dim,
                               frame.basis_data, frame.components, rows, frame.code_dim)
-    for i in range(block.size):
+    for i in range(first, stop):
         sketch, row = &block.sketches[i], rows + i * frame.code_dim
         if frame.basis_data:
             # The length outside the basis is one more coordinate, spread over eight bytes.
@@ -248,6 +259,7 @@ cdef class Sieve:
     def __init__(self, QueryBatch batch not None, Py_ssize_t rows):
         cdef Py_ssize_t lanes = batch.frame.lanes
         self.frame, self.batch, self.buffers = batch.frame, batch, []
+        self.first_query, self.stop_query = 0, batch.size
         self.products = <float*>allocate(self.buffers, 4 * lanes * rows)
         self.passed = <uint8_t*>allocate(self.buffers, lanes * rows // 8 + 8)
         self.limits = <float*>allocate(self.buffers, 4 * 3 * round_up(batch.size, lanes))
@@ -314,7 +326,8 @@ cdef class Sieve:
         cdef bint keeps_products = self.frame.estimates and not self.frame.components
         cdef Py_ssize_t lanes = self.frame.lanes, size = count * lanes // 8, at, i
         cdef Py_ssize_t n_occupied = 0, found = 0
-        cdef uint64_t bits, used = (1ULL << min(self.batch.size - panel * lanes, lanes)) - 1
+        cdef uint64_t bits, used = (1ULL << min(self.stop_query - panel * lanes, lanes)) - 1
+        used &= ~0ULL << max(self.first_query - panel * lanes, 0)
         for at in range(self.frame.lane_bits, 6):  # repeat it for each row in 64 bits
             used |= used << (1 << at)
         if multiplied or self.frame.overlaps:
