@@ -181,3 +181,29 @@ def test_a_partition_holds_for_every_output(run):
         assert "Structure" in Path(f"{page}.html").read_text(encoding="utf-8")
     report = json.loads(run(f"compare {source} b.bin {asked} --json").stdout)
     assert (report["passed"], report["after"]["leaked"]) == (False, 0)
+
+
+def test_a_baseline_is_not_passed_by_dropping_its_partition(run):
+    np.save("tenants", np.arange(len(POINTS)) % 3)
+    saved = run(f"check {INDEX} --partition tenants.npy --save within")
+    assert "within each of 3 partitions" in saved.stdout
+    run(f"check {INDEX} --save across")
+    for options in ("--baseline within", "--baseline across --partition tenants.npy"):
+        result = run(f"check {INDEX} {options}")
+        assert (result.exit_code, "a partition" in result.stderr) == (2, True)
+
+
+def test_the_queries_tenants_may_all_look_like_numbers(run):
+    Path("tenants.csv").write_text("\n".join(np.resize(["1", "2", "x"], len(POINTS))))
+    Path("asking.csv").write_text("\n".join(np.resize(["1", "2"], len(QUERIES))))
+    result = run(
+        f"check {INDEX} --partition tenants.csv --queries q.npy --groups asking.csv --json"
+    )
+    assert set(json.loads(result.stdout)["query_recall"]["groups"]) == {"1", "2"}
+
+
+def test_an_undecided_gate_names_the_group_that_is_too_small(run):
+    np.save("asking", ["rare"] * 2 + ["usual"] * (len(QUERIES) - 2))
+    result = run(f"check {INDEX} --ef 200 --queries q.npy --groups asking.npy --min-recall 0.6")
+    assert result.exit_code == 3
+    assert "1 of 2 groups cannot be shown to reach 0.6, such as 'rare' at" in result.stdout

@@ -43,6 +43,21 @@ def low_groups(result: "RecallResult") -> str | None:
     )
 
 
+def undecided_groups(result: "RecallResult") -> str | None:
+    """Say in a clause which groups leave a threshold undecided."""
+    unsure = [item for item in (result.groups or {}).items() if item[1].passed is None]
+    if result.unmeasured_groups:
+        return f"group {group_name(result.unmeasured_groups[0])} has no query that is new"
+    if not (unsure and result.groups):
+        return None
+    name, one = unsure[0]
+    return (
+        f"{len(unsure):,} of {len(result.groups):,} groups cannot be shown to reach "
+        f"{result.threshold:g}, such as {group_name(name)} at {one.value:.3f} from a sample of "
+        f"{one.samples:,}"
+    )
+
+
 def count_low_groups(result: "RecallResult") -> str:
     """Say how many groups fall short, and how many more may."""
     groups, gated = list((result.groups or {}).values()), result.threshold is not None

@@ -128,7 +128,7 @@ class RecallResult(Result):
     def needs_points(self) -> bool:
         """Whether the gate is undecided only because it was judged on compressed vectors."""
         if self.groups:
-            return self.passed is None and all(one.needs_points for one in self.groups.values())
+            return self.passed is None and any(one.needs_points for one in self.groups.values())
         return self.threshold is not None and self.passed is None and self.low >= self.threshold
 
     def to_frame(self) -> Any:

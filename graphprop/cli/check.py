@@ -117,8 +117,9 @@ def audit_lines(graph: Graph, result: Audit) -> list[str]:
     for recall in (result.query_recall, result.graph_recall):
         if recall is not None:
             lines.append((f"{recall.kind.capitalize()} recall@{recall.k}", recall.figure()))
-    if gate.note:
-        lines.append(("", gate.note))
+    lines += _labelled("", [gate.about_filter() or "", gate.note or ""])
+    if gate.partitions and not gate.groups:
+        lines.append(("", "To see each one's recall, give the same labels as --groups."))
     if result.why_unknown:
         lines.append(("Query recall", f"unknown, and may be lower: {result.why_unknown}"))
     if gate.distance_ratio is not None:
@@ -128,6 +129,8 @@ def audit_lines(graph: Graph, result: Audit) -> list[str]:
         lines.append((f"Exact {knn.k}-NN?", _exactness(knn)))
     if gate.groups:
         rows = group_lines([(name, one.figure()) for name, one in gate.groups.items()])
+        if gate.threshold is not None and not gate.estimated:
+            rows.append(f"Together, these hold with {percent(gate.confidence)} confidence.")
         lines += _labelled("Worst groups", rows)
     if gate.threshold is not None:
         lines.append(gate_outcome(gate))
@@ -185,6 +188,7 @@ def check(
     --points.
     """
     began, context, change = time.perf_counter(), click.get_current_context(), None
+    given = queries
     if baseline is None and context.get_parameter_source("tolerance") != ParameterSource.DEFAULT:
         raise InputError("--tolerance needs --baseline")
     with progress_bar():
@@ -221,7 +225,10 @@ def check(
         if has_fault:
             from .health import diagnose as next_command
 
-            sentence += f" To find out why, run:\n  {line_to_run(next_command)}"
+            same = " with the baseline's --queries" * (queries is not given)
+            sentence += (
+                f" To find out why, run{same and ' this'}{same}:\n  {line_to_run(next_command)}"
+            )
         click.echo("\n".join([sentence, "", *audit_lines(graph, result)]))
         click.echo(f"{'Time':18}{time.perf_counter() - began:.2f} s")
         if save is not None:

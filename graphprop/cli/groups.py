@@ -26,9 +26,18 @@ def groups_option(command: Command) -> Command:
     @functools.wraps(command)
     def with_groups(graph: Graph, groups: str | None, groups_key: str | None, **rest: Any) -> None:
         count = graph.ids.size if rest["queries"] is None else rest["queries"].shape[0]
-        command(graph, groups=read_labels("--groups", groups, groups_key, count), **rest)
+        labels = read_labels("--groups", groups, groups_key, count)
+        command(graph, groups=_spelled_as_partition(labels, graph), **rest)
 
     return with_groups
+
+
+def _spelled_as_partition(labels: Any, graph: Graph) -> Any:
+    """A file of only 1 and 2 is read as numbers, and one of 1, 2 and x as text."""
+    if graph.partition is None or labels is None or isinstance(labels, str) or labels.ndim != 1:
+        return labels
+    names = {str(name): name for name in graph.partition.names if name is not None}
+    return [names.get(str(label), label) for label in labels.tolist()]
 
 
 def group_lines(rows: list[tuple[Any, str]]) -> list[str]:

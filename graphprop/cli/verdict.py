@@ -1,14 +1,14 @@
 """The sentence with which `check` leads: good or bad, why, and what to do next."""
 
 from ..audit import RecallResult
-from ..audit.grading import grade, low_groups
+from ..audit.grading import grade, low_groups, undecided_groups
 from ..audit.result import NEEDS_POINTS
 
 GATE_WORDS = {True: "PASSED", False: "FAILED", None: "UNDECIDED"}
 
 
 def _leak(result: RecallResult) -> str:
-    return f"the searches returned {result.leaked:,} ids {result.forbidden()}"
+    return f"the results hold {result.leaked:,} ids {result.forbidden()}"
 
 
 def gate_outcome(result: RecallResult) -> tuple[str, str]:
@@ -20,12 +20,11 @@ def gate_outcome(result: RecallResult) -> tuple[str, str]:
         return word, groups
     if result.needs_points:
         return word, NEEDS_POINTS
+    if result.passed is None and (groups := undecided_groups(result)):
+        return word, groups
     relation = {True: "reaches", False: "is below", None: "is too close to"}[result.passed]
-    where = {True: " in every group", False: "", None: " in some groups"}[result.passed]
-    return (
-        word,
-        f"{result.kind} recall {relation} {result.threshold:g}{where * bool(result.groups)}",
-    )
+    where = " in every group" * bool(result.passed and result.groups)
+    return word, f"{result.kind} recall {relation} {result.threshold:g}{where}"
 
 
 def lead(result: RecallResult, compressed: bool, flattered: bool) -> tuple[str, bool]:
@@ -55,8 +54,9 @@ def lead(result: RecallResult, compressed: bool, flattered: bool) -> tuple[str, 
         return f"Good: {figure}, which reaches the gate of {gate:g}.", False
     if gate is not None:
         remedy = f"{remedy}, or " * (result.kind == "query")
-        doubt = "but some groups are" if result.groups else "which is"
-        return f"Undecided: {figure}, {doubt} too close to {gate:g}; {remedy}move the gate.", False
+        unsure = undecided_groups(result)
+        doubt = f"but {unsure}" if unsure else f"which is too close to {gate:g}"
+        return f"Undecided: {figure}, {doubt}; {remedy}move the gate.", False
     if grade(result) == "fair":
         return f"Fair: {figure}, {missed}.", True
     return f"Good: {figure}, so there is nothing to do.", False

@@ -93,7 +93,8 @@ def tune(
     if groups is not None and (graph.partition is None or queries is None):
         raise InputError(
             "tune takes `groups` only to tell in which partition each of the `queries` is "
-            "searched. To see each group's recall, give them to query_recall"
+            "searched. To see each group's recall, give them to query_recall "
+            "(on the command line, to `graphprop check`)"
         )
     listed = _listed_values(graph, grid)
     # The queries are vetted by a search, and a function's keyword may have no default.

@@ -131,7 +131,9 @@ class Baseline:
                     raise ValueError("it is no NumPy archive")
                 file.seek(0)
                 arrays = np.load(file, allow_pickle=False)
-                header = SimpleNamespace(**json.loads(arrays["header"].tobytes()))
+                header = SimpleNamespace(
+                    **{"partitioned": False} | json.loads(arrays["header"].tobytes())
+                )
                 if header.format != FORMAT:
                     raise ValueError("its header names another format")
                 if header.version == VERSION:

@@ -66,8 +66,8 @@ def compare(
     Raises
     ------
     InputError
-        If the two differ in metric or dimension, or a saved run has another k. Also if there are
-        no new `queries`, and stored points cannot stand in for them.
+        If the two differ in metric or dimension, or a saved run has another k or differs in having
+        a partition. Also if there are no new `queries`, and stored points cannot stand in for them.
     """
     tolerance = as_number("tolerance", tolerance, 0, 1, ends="[)")
     confidence = as_number("confidence", confidence, 0, 1)
@@ -80,6 +80,10 @@ def compare(
             pairs = _against_saved(before, after, k, queries, groups, n_jobs)
         else:
             pairs = _against_live(as_graph(before), after, k, queries, groups, n_jobs)
+            if pairs.before.setup.partitioned != pairs.after.setup.partitioned:
+                pairs.notes.append(
+                    "Only one side has a partition, so their true neighbours differ."
+                )
         return pairs.measure(samples, tolerance, confidence, generator)
 
 
@@ -120,6 +124,12 @@ def _against_saved(
     _require_alike(setup.metric, setup.dim, after)
     if k is not None and as_count("k", k) != setup.k:
         raise InputError(f"the baseline was measured at k={setup.k}, and cannot be used at k={k}")
+    if setup.partitioned != (after.partition is not None):
+        was, remedy = ("with", "give") if setup.partitioned else ("without", "leave out")
+        raise InputError(
+            f"the baseline was measured {was} a partition, which changes the true neighbours: "
+            f"{remedy} `partition` (on the command line, --partition), or save a new baseline"
+        )
     if saved.queries is None:
         pairs = Pairs(saved, _by_id(setup, after, groups if queries is None else None, n_jobs))
         if queries is not None and not saved.stored_queries:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ...report.parts import Figure, Part, Table
 from ...results import Result, conditions, percent
+from ..grading import group_name
 from ..result import SAMPLED
 
 GROUPS_NAMED = 3  # the others are in `.groups`
@@ -87,14 +88,13 @@ class Comparison(Result):
 
     def _other_failure(self) -> str:
         if self.after.leaked:
-            return (
-                f", and the searches now return {self.after.leaked:,} ids that the filter forbids"
-            )
+            forbidden = f"{self.after.leaked:,} ids that the partition or filter forbids"
+            return f", and the searches now return {forbidden}"
         failed = [(name, one) for name, one in (self.groups or {}).items() if one.passed is False]
         if not failed:
             return ""
         named = ", ".join(
-            f"{name!r} by {-one.difference:.3f}" for name, one in failed[:GROUPS_NAMED]
+            f"{group_name(name)} by {-one.difference:.3f}" for name, one in failed[:GROUPS_NAMED]
         )
         rest = ", among others" * (len(failed) > GROUPS_NAMED)
         return f", and fell in {len(failed):,} of {len(self.groups or ()):,} groups: {named}{rest}"

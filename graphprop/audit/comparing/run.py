@@ -34,6 +34,7 @@ class Setup:
     method: Any
     settings: dict[str, Any]
     lossy_vectors: bool
+    partitioned: bool
 
 
 class Run:
@@ -42,9 +43,8 @@ class Run:
     def __init__(self, source: QuerySource) -> None:
         self.source, graph, about = source, source.graph, source.description()
         shared = {name: about[name] for name in ("k", "metric", "method", "settings")}
-        self.setup = Setup(
-            graph.backend, len(graph), source.space.dim, **shared, lossy_vectors=graph.lossy
-        )
+        shared |= {"lossy_vectors": graph.lossy, "partitioned": graph.partition is not None}
+        self.setup = Setup(graph.backend, len(graph), source.space.dim, **shared)
         self.groups = source.groups
         self.stored_queries: int = about["stored_queries"]
         #: The id of each query, if they are stored points.
