@@ -149,6 +149,23 @@ def test_a_stratified_sample_is_a_prefix_of_one_order_in_every_group(sizes, tota
             assert np.array_equal(drawn, whole[: len(drawn)])
 
 
+@pytest.mark.parametrize("wanted", [(70_000, 0), (0, 60_000), (10**6, 0)])
+def test_a_sample_can_outgrow_the_part_that_was_shuffled_first(wanted):
+    groups = Labels([0, 1, 2], np.repeat([0, 2], [80_000, 120_000]))
+    strata, whole = (Strata(groups, np.random.default_rng(0)) for _ in range(2))
+    whole.draw(200_000, 0)
+    assert np.array_equal(np.sort(whole.sample), np.arange(200_000))
+    # Every stretch of the order is a plain random sample, to within five standard errors.
+    assert np.abs(whole.sample.reshape(20, -1).mean(axis=1) - 100_000).max() < 2900
+    for n_uniform, each in [(500, 300), wanted]:
+        strata.draw(n_uniform, each)
+        assert strata.n_uniform >= min(n_uniform, 200_000)
+        for code in (0, 2):
+            drawn, order = (one.sample[groups.codes[one.sample] == code] for one in (strata, whole))
+            assert len(drawn) >= each
+            assert np.array_equal(drawn, order[: len(drawn)])
+
+
 def test_labels_of_every_kind_give_one_result(uneven):
     pandas, (graph, _) = library("pandas"), uneven
     text = [None if label == 4 else f"t{label}" for label in LABELS]

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.grouping import sort_codes
+from .._core.grouping import count_codes, sort_codes
 from .._core.typing import Slots
 from ..graph.labels import Labels
 from .interval import Estimate, StoppingRule
@@ -22,6 +22,8 @@ SMALL_GROUP = 100
 # Without a threshold, a group's margin is this many times the overall one. At the default, it is
 # the margin that a flawless sample of `SMALL_GROUP` rows has.
 GROUP_MARGINS = 5
+# Shuffling so few takes under a millisecond, and they are more than most audits draw overall.
+FEWEST_SHUFFLED = 2**15
 
 
 class Strata:
@@ -33,14 +35,26 @@ class Strata:
     """
 
     def __init__(self, groups: Labels, rng: np.random.Generator) -> None:
-        self._order = rng.permutation(len(groups.codes))
-        self._shuffled = groups.take(self._order)
-        self.sizes = groups.sizes
-        self._starts = self.sizes.cumsum() - self.sizes
-        self._by_group = sort_codes(self._shuffled.codes, self.sizes)
+        self._groups, self._rng, self.sizes = groups, rng, groups.sizes
+        total = len(groups.codes)
+        # The start of the order usually holds enough of every group, so the rest is put off.
+        smallest = int(self.sizes.min(initial=total + 1, where=self.sizes > 0))
+        start = FEWEST_SHUFFLED + 3 * SMALL_GROUP * total // (2 * smallest)
+        self._arrange(
+            rng.choice(total, start, replace=False) if 3 * start < total else rng.permutation(total)
+        )
         self._places = np.empty(0, np.int64)
         #: How many queries of each group have been drawn.
         self.counts = np.zeros_like(self.sizes)
+
+    def _arrange(self, order: Slots) -> None:
+        self._order, self._shuffled = order, self._groups.take(order)
+        self._starts = self._shuffled.sizes.cumsum() - self._shuffled.sizes
+        self._by_group = sort_codes(self._shuffled.codes, self._shuffled.sizes)
+
+    def _shuffle_the_rest(self) -> None:
+        rest = np.delete(np.arange(len(self._groups.codes)), self._order)
+        self._arrange(np.append(self._order, self._rng.permutation(rest)))
 
     @property
     def sample(self) -> Slots:
@@ -58,6 +72,8 @@ class Strata:
         the order of `sample`.
         """
         counts = np.maximum(self.counts, self._counts_for(n_uniform, each))
+        if (counts > self._shuffled.sizes).any():
+            self._shuffle_the_rest()
         more = counts - self.counts
         firsts = np.repeat(self._starts + counts - more.cumsum(), more)
         fresh = self._by_group[firsts + np.arange(len(firsts))]
@@ -70,7 +86,7 @@ class Strata:
 
         At least half are drawn from all queries. The rest fill the groups evenly.
         """
-        total = min(total, len(self._order))
+        total = min(total, len(self._groups.codes))
         n_uniform, limit = (total + 1) // 2, int(self.sizes.max())
         each = bisect(
             range(2, limit + 1), total, key=lambda each: self._counts_for(n_uniform, each).sum()
@@ -80,7 +96,9 @@ class Strata:
         return n_uniform + extra, each + 1
 
     def _counts_for(self, n_uniform: int, each: int | Slots) -> Slots:
-        uniform = np.bincount(self._shuffled.codes[:n_uniform], minlength=len(self.sizes))
+        if len(self._order) < min(n_uniform, len(self._groups.codes)):
+            self._shuffle_the_rest()
+        uniform = count_codes(self._shuffled.codes[:n_uniform], len(self.sizes))
         counts: Slots = np.maximum(uniform, np.minimum(each, self.sizes))
         return counts
 
