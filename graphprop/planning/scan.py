@@ -16,7 +16,7 @@ Route: TypeAlias = Literal["plain", "sieve", "projection", "tree"]
 
 FEWEST_SIEVED_QUERIES = 4  # fewer do not repay the rounding of every row
 FEWEST_SIEVED_TERMS = 1_500_000  # nor do fewer repay choosing a frame
-FEWEST_TERMS_IN_A_FRAME = 50_000  # or, where a frame is shared, rounding the queries
+FEWEST_TERMS_IN_A_FRAME = 300_000  # or, where a frame is shared, rounding the queries
 # Seeking a basis takes about as long as sieving this many pairs, and projecting a point as long
 # as sieving it for this many queries. The targets must far outnumber the rows that are sampled.
 FEWEST_PROJECTED_PAIRS, FEWEST_PROJECTED_QUERIES, FEWEST_PROJECTED_TARGETS = 40_000_000, 256, 5120

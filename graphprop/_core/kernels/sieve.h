@@ -1,10 +1,18 @@
 /* The sieve's kernels. The level gives the tile, and the type and limits of the sums. */
+/* Floats that are not negative order as integers do, whose maximum the compiler takes by halves. */
+INLINE float AT(largest_lane)(vf v) {
+    union { vf whole; int32_t lanes[LANES]; } split = {v};
+    union { int32_t bits; float value; } top = {0};
+    _Pragma("GCC unroll 1") for (int i = 0; i < LANES; i++) top.bits = split.lanes[i] > top.bits ? split.lanes[i] : top.bits;
+    return top.value;
+}
+
 /* Round a row (dim a multiple of 8) to bytes around the level's offset, coarsely enough that no sum overflows. */
 KERNEL gp_rounding AT(gp_quantize)(const float *row, size_t dim, int is_query, uint8_t *codes) {
     const size_t chunk = AT(chunk)(dim);
     const float limit = is_query ? AT(query_limit) : 127;
     vf peak = {0}, errors = {0}, norms = {0};
-    float fullest = 0, top = 0;
+    float fullest = 0;
     for (size_t start = 0; start < dim; start += chunk) {
         vf squares = {0};
         for (size_t i = start; i < start + chunk && i < dim; i += LANES) {
@@ -14,7 +22,7 @@ KERNEL gp_rounding AT(gp_quantize)(const float *row, size_t dim, int is_query, u
         }
         fullest = AT(fullest_lane)(squares) > fullest ? AT(fullest_lane)(squares) : fullest;
     }
-    EACH(lane, LANES) top = peak[lane] > top ? peak[lane] : top;
+    const float top = AT(largest_lane)(peak);
     float step = sqrtf(fullest) / AT(longest_in_lane)(chunk);
     step = (top / limit > step ? top / limit : step) + 1e-9f; /* a row of zeros needs a step too */
     const float inverse = 1 / step, magic = 0x1.8p23f + AT(code_offset); /* adding it rounds into the low byte */
