@@ -305,6 +305,21 @@ def test_the_verdict_says_why_and_its_line_can_be_pasted():
         assert after > 0.95
 
 
+def test_a_function_with_settings_is_sent_to_tune():
+    def search(queries, k, nprobe):
+        return built("IVF64,Flat", nprobe=nprobe).search(queries, k)[1]
+
+    found = diagnose(search, POINTS, settings={"nprobe": 1})
+    assert "Give `tune` a `grid` of other settings, as only nprobe=1 was tried" in found.verdict()
+
+
+def test_lists_that_are_between_two_and_three_times_too_long():
+    points = normal(3, N, 4)
+    index = built("IVF16,Flat", points, points + 0.75, nprobe=16)
+    assert 2 < index.invlists.imbalance_factor() < 3
+    assert causes(diagnose(index, queries=normal(4, 200, 4))) == ["unbalanced_lists"]
+
+
 def test_a_weak_group_is_a_fault_though_the_mean_is_good():
     index = built("IVF20,Flat", nprobe=2)
     queries = np.vstack([np.tile(QUERIES, (5, 1)) + 0.1 * normal(3, 1000, 16), normal(4, 60, 16)])

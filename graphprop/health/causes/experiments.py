@@ -8,6 +8,7 @@ from ..._core.oracle import flatten_rows
 from ...audit.choosing import best_source
 from ...audit.grading import GOOD_RECALL
 from ...audit.trial import FixedSample
+from ...results import describe_settings
 from ..findings import CLEAR_GAIN, EXPERIMENT_QUERIES, Examination, Finding
 from .effort import AIM, advice_to_raise
 
@@ -51,6 +52,9 @@ def unexplained(case: Examination) -> Finding:
     if case.source.oracle is not None:
         mend = "If so, mend it with `repair`." if advice else "Mend it with `repair`."
         advice.append(structure.remedy_for_rows(mend))
+    elif case.effort is None and graph.settings:
+        settings = describe_settings(graph.settings)
+        advice.insert(0, f"Give `tune` a `grid` of other settings, as only {settings} was tried.")
     elif case.effort is None:
         advice.append("It offers no search setting, so more effort was not tried.")
     elif structure.has_links:
