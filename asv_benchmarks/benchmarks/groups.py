@@ -3,6 +3,8 @@
 Everything runs on one thread, and our times include wrapping, scoring and every interval.
 """
 
+from functools import partial
+
 import numpy as np
 
 import graphprop as gp
@@ -74,10 +76,12 @@ class Partitions(TenantBenchmark):
         import faiss
 
         faiss.omp_set_num_threads(1)
-        loop = with_faiss_at_best(self.faiss_loop, queries // TENANTS, DIM, K + 1)
+        # What suits the mean tenant can be four times too slow for the largest, so both race.
+        counts = queries // TENANTS, max(map(len, self.by_tenant(self.sample)))
+        loop = partial(self.faiss_loop, self.sample, K)
         return relative_time(
             lambda: self.audit(self.rows, queries, groups=True, partition=True),
-            lambda: loop(self.sample, K),
+            *(with_faiss_at_best(loop, count, DIM, K + 1) for count in counts),
             rounds=2,
         )
 
