@@ -126,7 +126,14 @@ def searching(
                 changes.enter_context(temporarily(field.owner, field.attribute, value))
         alive = [] if admitted is None else _filter_parameters(index, admitted)
         filtering = {"params": alive[0]} if alive else {}
-        yield lambda queries: index.search(queries, k, **filtering)
+        try:
+            yield lambda queries: index.search(queries, k, **filtering)
+        except RuntimeError as error:
+            if alive and "invalid search params" in str(error):
+                raise InputError(
+                    "this faiss index cannot search with a filter, as `allowed` and `partition` need"
+                ) from None
+            raise
 
 
 def _uses_matrix_product(core: Any, batch: int) -> bool:

@@ -37,7 +37,7 @@ def as_number(
     number = float(value)
     at_closed_end = (number == low and ends[0] == "[") or (number == high and ends[1] == "]")
     if not (low < number < high or at_closed_end):
-        raise InputError(f"{name} must be in {ends[0]}{low:g}, {high:g}{ends[1]}, got {value}")
+        raise InputError(f"{name} must be in {ends[0]}{low:g}, {high:.12g}{ends[1]}, got {value}")
     return number
 
 

@@ -188,8 +188,8 @@ class Graph:
         """Raise if the graph has a partition, which `task` would not keep to."""
         if self.partition is not None:
             raise InputError(
-                f"{task} cannot keep to a partition, as graph_recall and query_recall do. To "
-                "examine one partition, wrap the source with its ids as `allowed` instead"
+                f"{task} cannot keep to a partition. Leave `partition` out to work on the whole "
+                "source, or give one partition's ids as `allowed`"
             )
 
     @property
