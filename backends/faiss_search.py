@@ -131,7 +131,7 @@ def searching(
         except RuntimeError as error:
             if alive and "invalid search params" in str(error):
                 raise InputError(
-                    "this faiss index cannot search with a filter, as `allowed` and `partition` need"
+                    "this faiss index takes no filter, which `allowed` and `partition` need"
                 ) from None
             raise
 

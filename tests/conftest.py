@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 def xdist_group(item):
     """A file's tests share a worker. So do all that use pynndescent, which compiles for minutes."""
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    pages = [one.read_text() for one in parameters if isinstance(one, Path)]
+    pages = [one.read_text() for one in parameters if isinstance(one, Path) and one.suffix == ".md"]
     texts = [item.nodeid, inspect.getsource(item.function), *pages]
     return "numba" if any("pynndescent" in text for text in texts) else item.path.stem
 
