@@ -122,6 +122,8 @@ class Classify(Built):
         self.model.predict(self.queries)
 
     def track_distances_a_query(self, _: object) -> float:
+        if not hasattr(self.model, "algorithm_"):  # such a commit counts its work in another way
+            return float("nan")
         model = self.model._fitted.model
         counts = model.graph.neighbors(self.queries, model.index.rule(1, False, model.effort), 1)[3]
         return sum(counts[1:]) / len(self.queries)
