@@ -51,3 +51,10 @@ def test_compressing_after_wrapping_is_seen(index):
     graph = gp.as_graph(index)
     index.compress_index()
     assert gp.graph_recall(graph, 5, samples=50, rng=0).cost.searches == 50
+
+
+def test_poor_stored_rows_are_diagnosed_without_a_search():
+    index = pynndescent.NNDescent(POINTS, n_neighbors=8, n_iters=1, n_trees=1, random_state=0)
+    graph = gp.as_graph(index)
+    graph.searcher.run = lambda *_: pytest.fail("preparing a search takes many seconds")
+    assert gp.diagnose(graph, rng=0).recall.high < 0.9

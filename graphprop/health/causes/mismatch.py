@@ -40,6 +40,7 @@ def mismatch(case: Examination) -> Finding | None:
     by_vectors = _compare_with_stored(case)
     # Exact vectors settle it. Compressed ones show only that they are not the user's.
     settled = case.stored is not None and not (by_vectors and case.graph.about.lossy)
+    settled |= case.source.oracle is not None  # no search says anything about stored rows
     if settled or not case.low or (by_vectors and by_vectors.cause == "id_mismatch"):
         return by_vectors
     return _search_for_own_points(case) or by_vectors
