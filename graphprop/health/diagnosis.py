@@ -88,7 +88,8 @@ class Diagnosis(Result):
 
     def verdict(self) -> str:
         """Say whether it is good or bad, why, and what to do first."""
-        return verdict(self.findings, self.recall, self.undecided)
+        leaks = self.recall is not None and self.recall.leaked  # that alone decides it
+        return verdict(self.findings, self.recall, None if leaks else self.undecided)
 
     headline = verdict
 
@@ -230,7 +231,7 @@ def _describe(
 
 
 def _why_undecided(graph: Graph, recall: RecallResult | None) -> str | None:
-    if not graph.searcher or (recall is not None and recall.leaked):
+    if not graph.searcher:
         return None
     if recall is None:
         return "recall cannot be measured without the points"
