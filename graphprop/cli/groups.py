@@ -3,11 +3,9 @@
 import functools
 from typing import Any
 
-import click
-
 from ..audit.grading import group_name
 from ..graph import Graph
-from .options import Command, key_option, read_labels
+from .options import Command, labels_option, read_labels
 
 GROUPS_SHOWN = 10  # --json and --html have them all
 
@@ -15,14 +13,11 @@ GROUPS_SHOWN = 10  # --json and --html have them all
 def groups_option(command: Command) -> Command:
     """Add --groups and --groups-key, which become `groups`. Put it below `graph_argument`."""
 
-    @click.option(
+    @labels_option(
         "--groups",
-        type=click.Path(),
-        metavar="FILE|COLUMN",
-        help="Split the result by these labels: a file with one for each query, or for each "
+        "Split the result by these labels: a file with one for each query, or for each "
         "point if there are no queries; or a column of SOURCE.",
     )
-    @key_option("--groups-key", "--groups")
     @functools.wraps(command)
     def with_groups(graph: Graph, groups: str | None, groups_key: str | None, **rest: Any) -> None:
         count = graph.ids.size if rest["queries"] is None else rest["queries"].shape[0]

@@ -81,6 +81,12 @@ def settings_option(
     return click.option(flag, argument, multiple=True, metavar=metavar, callback=collect, help=help)
 
 
+def labels_option(flag: str, help_text: str) -> Callable[[Command], Command]:
+    """Add an option for `read_labels`, and the one that picks its key."""
+    labels = click.option(flag, type=click.Path(), metavar="FILE|COLUMN", help=help_text)
+    return lambda command: labels(key_option(f"{flag}-key", flag)(command))
+
+
 def read_queries(path: Path | None, key: str | None) -> Any:
     if path is None:
         if key is not None:
@@ -135,14 +141,11 @@ def graph_argument(command: Command) -> Command:
         "--set", "settings", "A search setting; repeat for several. [default: as freshly loaded]"
     )
     @click.option("--ef", type=int, help="The search beam; short for --set ef=VALUE.")
-    @click.option(
+    @labels_option(
         "--partition",
-        type=click.Path(),
-        metavar="FILE|COLUMN",
-        help="Keep each search, and its ground truth, to one of these labels: a file with one for "
+        "Keep each search, and its ground truth, to one of these labels: a file with one for "
         "each point, or a column of SOURCE.",
     )
-    @key_option("--partition-key", "--partition")
     @click.option("--use-rep", help="For .h5ad: where the neighbours were found, if not recorded.")
     @click.option("--n-pcs", type=int, help="For .h5ad: on how many components.")
     @scheduler_option

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Literal, TypeAlias
 
 from .._core.points.space import Space
+from .._core.scan.sieve import FEWEST_ESTIMATED_DIM
 from .._core.scan.tree import MAX_TREE_DIM
 from .costs import CODED_TERMS_A_NANOSECOND, scan_nanoseconds
 
@@ -20,8 +21,6 @@ FEWEST_TERMS_IN_A_FRAME = 300_000  # or, where a frame is shared, rounding the q
 # Seeking a basis takes about as long as sieving this many pairs, and projecting a point as long
 # as sieving it for this many queries. The targets must far outnumber the rows that are sampled.
 FEWEST_PROJECTED_PAIRS, FEWEST_PROJECTED_QUERIES, FEWEST_PROJECTED_TARGETS = 40_000_000, 256, 5120
-# From here on a survivor is first bounded by its codes, which takes a third of the time.
-SHORTLIST_DIMENSIONS = 512
 # A tree copies the points. Beyond this size, only a result that is as large justifies that.
 AFFORDABLE_TREE_BYTES = 48 * 2**20
 
@@ -86,6 +85,7 @@ def plan_projection(dim: int, n_queries: int, surviving: dict[int, float]) -> in
     costs = {} if _forced.get() == "projection" else {0: dim / CODED_TERMS_A_NANOSECOND}
     for count, share in surviving.items():  # the nanoseconds of one pair
         projecting = dim * count / 36 / n_queries
-        measuring = share * (12 + dim / 13) / (3 if dim >= SHORTLIST_DIMENSIONS else 1)
+        # A long survivor is first bounded by its codes, which takes a third of the time.
+        measuring = share * (12 + dim / 13) / (3 if dim >= FEWEST_ESTIMATED_DIM else 1)
         costs[count] = projecting + (count + 8) / CODED_TERMS_A_NANOSECOND + measuring
     return min(costs, key=costs.__getitem__)

@@ -26,7 +26,7 @@ cdef float UNIT_ROUNDOFF = 2.0 ** -24
 cdef float LONGEST = 1e9  # a longer vector could overflow float32, so it passes every bound
 cdef float UNBOUNDED = 4e9  # an error above any distance between the other vectors
 cdef float UNDERFLOW = 1e-15  # above any length that is lost where squares underflow
-cdef Py_ssize_t FEWEST_ESTIMATED_DIM = 512  # shorter rows are quicker measured than estimated
+FEWEST_ESTIMATED_DIM = 512  # shorter rows are quicker measured than estimated
 
 
 cdef class Frame:
